@@ -1,0 +1,2 @@
+class UserError(Exception):
+    """A mistake in a command, a config or a data set. The message says what to change."""

@@ -1,0 +1,36 @@
+"""Decides between the Triton kernels and the portable operators."""
+
+import os
+import shutil
+import sysconfig
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+
+def _triton_obstacle() -> str | None:
+    if not hasattr(torch.library, "custom_op"):
+        return "PyTorch is older than 2.4"
+    if find_spec("triton") is None:
+        return "Triton is not installed"
+    # Triton builds a small C launcher on first use.
+    if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
+        return "Triton finds no C compiler"
+    if not Path(sysconfig.get_path("include"), "Python.h").exists():
+        return "Triton finds no Python headers"
+    return None
+
+
+TRITON_OBSTACLE = _triton_obstacle()
+"""Why Triton cannot run on this installation, or None if it can."""
+
+
+def use_triton(tensor: Tensor) -> bool:
+    return (
+        TRITON_OBSTACLE is None
+        and tensor.is_cuda
+        and tensor.dtype != torch.float64
+        and not torch.are_deterministic_algorithms_enabled()  # the kernels add atomically
+    )

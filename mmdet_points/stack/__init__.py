@@ -1,0 +1,1 @@
+"""The only code that knows the versions and gaps of torch, mmcv and mmengine."""

@@ -1,0 +1,33 @@
+"""Distributed runs on a CPU, for which mmengine's set-up assumes CUDA."""
+
+from typing import Any
+
+import torch
+from mmengine.config import Config
+from mmengine.dist import init_dist
+from mmengine.model import MMDistributedDataParallel
+from mmengine.registry import MODEL_WRAPPERS
+from torch import nn
+
+
+@MODEL_WRAPPERS.register_module()
+class CpuDistributedDataParallel(MMDistributedDataParallel):
+    """Drops the GPU index that the Runner always passes."""
+
+    def __init__(self, module: nn.Module, device_ids: list[int], **kwargs: Any) -> None:
+        super().__init__(module, **kwargs)
+
+
+def join_processes(cfg: Config) -> None:
+    """Joins the launcher's processes now, so that they can agree on things before the Runner."""
+    if cfg.launcher == "none" or torch.distributed.is_initialized():
+        return
+    if torch.cuda.is_available():
+        init_dist(cfg.launcher, **cfg.get("env_cfg", {}).get("dist_cfg", {}))
+        return
+    torch.distributed.init_process_group("gloo")
+    cfg.model_wrapper_cfg = dict(
+        type="CpuDistributedDataParallel",
+        broadcast_buffers=False,
+        find_unused_parameters=cfg.get("find_unused_parameters", False),
+    )
