@@ -1,0 +1,3 @@
+_base_ = "reppoints_r101_fpn.py"
+
+model = dict(backbone=dict(dcn=dict(type="FastDCN"), stage_with_dcn=(False, True, True, True)))

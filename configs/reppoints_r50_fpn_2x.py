@@ -1,0 +1,4 @@
+_base_ = "reppoints_r50_fpn.py"
+
+recipe = dict(epochs=24)
+train_cfg = dict(max_epochs=recipe["epochs"])

@@ -1,0 +1,66 @@
+"""From a checkpoint to a model, with no download and no code run from the file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmdet.registry import MODELS, TASK_UTILS
+from mmengine.config import Config
+from mmengine.registry import DefaultScope
+from torch import nn
+
+from ..engine.checkpoint_format import KEY, read_checkpoint
+from ..errors import UserError
+
+
+def load_detector(checkpoint: str | Path, device: str | torch.device = "cpu") -> nn.Module:
+    """The model that `train` saved, in evaluation mode, ready for mmdet's `inference_detector`."""
+    content = read_checkpoint(checkpoint)
+    if KEY not in content:
+        raise UserError(f"{checkpoint} holds no config: it was not written by mmdet_points.")
+    cfg = Config(content[KEY]["config"], format_python_code=False)
+    _require_registered(cfg.model, checkpoint)
+    with DefaultScope.overwrite_default_scope("mmdet"):
+        model = MODELS.build(cfg.model)
+    load_weights(model, content, checkpoint)
+    model.cfg, model.dataset_meta = cfg, dict(classes=content[KEY]["classes"])
+    return model.to(device).eval()
+
+
+def load_weights(model: nn.Module, content: Mapping[str, Any], source: str | Path) -> None:
+    """Loads all weights or none. mmengine would warn, and go on with random ones."""
+    given = {name.removeprefix("module."): value for name, value in content["state_dict"].items()}
+    needed = model.state_dict()
+    problems = [f"{name} is not in the model" for name in given if name not in needed]
+    for name, value in needed.items():
+        if name not in given:
+            if not name.endswith("num_batches_tracked"):
+                problems.append(f"{name} is not in the checkpoint")
+        elif given[name].shape != value.shape:
+            shapes = tuple(given[name].shape), tuple(value.shape)
+            problems.append("{} is {} in the checkpoint and {} in the model".format(name, *shapes))
+    if problems:
+        raise UserError(
+            f"{source} does not fit the config, in {len(problems)} weights: "
+            f"{'; '.join(problems[:3])}."
+        )
+    model.load_state_dict(given, strict=False)
+
+
+def _require_registered(node: Any, source: str | Path) -> None:
+    """mmengine's `build` imports and calls any dotted name that it is given as a type."""
+    if isinstance(node, Mapping):
+        name = node.get("type")
+        if node.get("_scope_", "mmdet") != "mmdet" or not (name is None or _is_registered(name)):
+            raise UserError(f"{source} names the type {name!r}, which is not registered.")
+        # Initialisers never run here, and NMS is named in the same way but is not built.
+        node = [value for key, value in node.items() if key not in ("init_cfg", "nms")]
+    if isinstance(node, list | tuple):
+        for value in node:
+            _require_registered(value, source)
+
+
+def _is_registered(name: Any) -> bool:
+    registries = (MODELS, MODELS.parent, TASK_UTILS)
+    return isinstance(name, str) and any(name in registry.module_dict for registry in registries)

@@ -1,0 +1,88 @@
+"""Points a config at the user's data, and its model at the data's classes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..datasets import Annotations, find_split, read_annotations
+from ..errors import UserError
+from .settings import Settings
+
+COCO_CLASSES = 80  # what every published config says, so not a choice of the user's
+
+
+def dataset_key(settings: Settings, loop: str) -> str | None:
+    """Where the config describes a loop's data set, if that is of a shape that we support."""
+    key = f"{loop}_dataloader.dataset"
+    while settings.get(f"{key}.type") in ("RepeatDataset", "ClassBalancedDataset"):
+        key += ".dataset"
+    return key if settings.get(f"{key}.type") in ("PointCocoDataset", "CocoDataset") else None
+
+
+def use_data(settings: Settings, root: str, loops: Sequence[str]) -> None:
+    for loop in loops:
+        key = dataset_key(settings, loop)
+        metric = settings.get(f"{loop}_evaluator.type")
+        if key is None or not (loop == "train" or metric in ("PointCocoMetric", "CocoMetric")):
+            raise UserError(
+                f"--data needs {loop}_dataloader.dataset to be a CocoDataset, perhaps inside a "
+                "RepeatDataset or ClassBalancedDataset, scored by one CocoMetric. For other "
+                "configs, set the paths in the config."
+            )
+        split = find_split(root, "train" if loop == "train" else "val")
+        settings.adapt(f"{key}.data_root", None)
+        settings.adapt(f"{key}.ann_file", str(split.annotations), "--data")
+        settings.adapt(f"{key}.data_prefix.img", f"{split.images}/", "--data")
+
+
+def annotations_of(settings: Settings, loop: str) -> Annotations | None:
+    key = dataset_key(settings, loop)
+    if key is None:
+        return None
+    root, name = settings.get(f"{key}.data_root"), settings.get(f"{key}.ann_file")
+    return read_annotations(Path(root or "", name))
+
+
+def score_against_own_file(settings: Settings, loop: str) -> None:
+    annotations = annotations_of(settings, loop)
+    if annotations is not None and settings.get(f"{loop}_evaluator.type"):
+        settings.adapt(f"{loop}_evaluator.ann_file", str(annotations.path))
+
+
+def configured_classes(settings: Settings, loop: str) -> Sequence[str] | None:
+    classes = settings.get(f"{dataset_key(settings, loop)}.metainfo.classes")
+    return [classes] if isinstance(classes, str) else classes  # ("cat") lacks its comma
+
+
+def use_classes(settings: Settings, classes: Sequence[str], loops: Sequence[str]) -> None:
+    for loop in loops:
+        named = configured_classes(settings, loop)
+        if named is not None and list(named) != list(classes):
+            raise UserError(
+                f"{loop}_dataloader names the classes {list(named)}, but the model's are "
+                f"{list(classes)}."
+            )
+        if key := dataset_key(settings, loop):
+            dataset = settings.get(key)
+            dataset.metainfo = dict(dataset.get("metainfo") or {}, classes=tuple(classes))
+    for key, part in _parts_with_classes(settings.cfg.model, "model"):
+        if part["num_classes"] == len(classes):
+            continue
+        if part["num_classes"] != COCO_CLASSES or settings.is_overridden(f"{key}.num_classes"):
+            raise UserError(
+                f"{key}.num_classes is {part['num_classes']}, but there are {len(classes)} "
+                f"classes: {list(classes)}. Leave it out, and it follows the data."
+            )
+        settings.changes.append(f"{key}.num_classes: {COCO_CLASSES} -> {len(classes)} {classes}")
+        part["num_classes"] = len(classes)
+
+
+def _parts_with_classes(node: Any, key: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(node, Mapping):
+        if "num_classes" in node and not key.endswith("rpn_head"):  # proposals have one class
+            yield key, node
+        for name, child in node.items():
+            yield from _parts_with_classes(child, f"{key}.{name}")
+    elif isinstance(node, list | tuple):
+        for index, child in enumerate(node):
+            yield from _parts_with_classes(child, f"{key}.{index}")

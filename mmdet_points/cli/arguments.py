@@ -1,0 +1,79 @@
+"""The command line. It imports nothing of ours, so that printing help need not import torch."""
+
+import argparse
+from collections.abc import Sequence
+
+
+def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("mmdet_points")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    train = commands.add_parser("train", help="train a model")
+    _add_run_arguments(train)
+    train.add_argument("--epochs", type=_positive, help="the length of the run")
+    train.add_argument(
+        "--resume",
+        nargs="?",
+        const="auto",
+        metavar="CHECKPOINT",
+        help="go on from the work directory's last checkpoint, or from this one",
+    )
+    train.add_argument("--no-compile", action="store_true", help="do not compile the step")
+    train.add_argument(
+        "--auto-scale-lr",
+        action="store_true",
+        help="scale a stock config's learning rate to the batch size, as ours always do",
+    )
+
+    test = commands.add_parser("test", help="score a checkpoint")
+    _add_run_arguments(test)
+    test.add_argument("checkpoint", nargs="?")
+    test.add_argument("--checkpoint", dest="checkpoint_option", metavar="CHECKPOINT")
+    test.add_argument("--eval", nargs="+", metavar="METRIC", help="what to score, such as bbox")
+    test.add_argument("--tta", action="store_true", help="flip and multi-scale testing")
+    test.add_argument("--show-dir", metavar="DIR", help="write pictures of the predictions here")
+    test.add_argument("--out", metavar="FILE.pkl", help="write the predictions, as mmdet does")
+    test.add_argument("--no-compile", action="store_true", help=argparse.SUPPRESS)
+
+    make_data = commands.add_parser("make_data", help="draw a small labelled data set")
+    make_data.add_argument("folder")
+    make_data.add_argument("--train", type=_positive, default=600, help="number of images")
+    make_data.add_argument("--val", type=_positive, default=60, help="number of images")
+    make_data.add_argument("--seed", type=int, default=0)
+    return parser.parse_args(argv)
+
+
+def _add_run_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", help="a config file, or the name of one of ours")
+    parser.add_argument("--data", metavar="DIR", help="a folder with annotations/ and images")
+    parser.add_argument("--batch-size", type=_positive, help="images a step, in each process")
+    parser.add_argument("--work-dir", metavar="DIR", help="default: a new one under work_dirs/")
+    parser.add_argument("--precision", choices=("auto", "fp32", "fp16", "bf16"))
+    parser.add_argument("--amp", action="store_true", help="mixed precision for a stock config")
+    parser.add_argument(
+        "--cfg-options",
+        nargs="+",
+        action="extend",
+        default=[],
+        type=_assignment,
+        metavar="KEY=VALUE",
+        help="override values of the config",
+    )
+    parser.add_argument("--launcher", choices=("none", "pytorch", "slurm", "mpi"), default="none")
+    parser.add_argument("--local-rank", "--local_rank", type=int, help=argparse.SUPPRESS)
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1, got {text!r}")
+    return int(text)
+
+
+def _assignment(text: str) -> str:
+    if "=" not in text:
+        raise argparse.ArgumentTypeError(f"expected KEY=VALUE, got {text!r}")
+    return text
+
+
+if __name__ == "__main__":
+    parse()

@@ -1,0 +1,84 @@
+"""The steps from a config to a Runner that `train` and `test` share."""
+
+import os
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from mmdet.registry import RUNNERS
+from mmengine.dist import get_world_size
+from mmengine.runner import Runner
+
+from ..errors import UserError
+from ..stack.distributed import join_processes
+from ..stack.memory import keep_freed_memory
+from ..stack.torch_features import resolve_precision
+from ..stack.weights import restrict_runner_loading
+from .settings import Settings
+
+MAX_WORKERS = 8
+
+
+def start(arguments: Namespace) -> Settings:
+    settings = Settings(arguments.config, arguments.cfg_options)
+    settings.cfg.launcher = arguments.launcher
+    if arguments.local_rank is not None:
+        os.environ.setdefault("LOCAL_RANK", str(arguments.local_rank))
+    join_processes(settings.cfg)
+    restrict_runner_loading()
+    if not torch.cuda.is_available():
+        keep_freed_memory()
+    return settings
+
+
+def use_precision(settings: Settings, arguments: Namespace, loop: str) -> None:
+    if settings.is_ours:
+        if arguments.precision:
+            settings.adapt("model.precision", arguments.precision, "--precision")
+        return
+    precision = arguments.precision or ("fp16" if arguments.amp else "fp32")
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    dtype = resolve_precision(precision, device)
+    if dtype == torch.float32:
+        return
+    if device.type != "cuda" or (loop == "test" and dtype != torch.float16):
+        raise UserError("A stock config needs a GPU for mixed precision, and tests only in fp16.")
+    if loop == "train":
+        settings.adapt("optim_wrapper.type", "AmpOptimWrapper", "mixed precision")
+        settings.adapt("optim_wrapper.dtype", str(dtype).removeprefix("torch."))
+    else:
+        settings.adapt("test_cfg.fp16", True, "mixed precision")
+
+
+def fit_loaders(settings: Settings, loops: Sequence[str]) -> None:
+    """Gives a GPU loader processes, where the config names none. On a CPU they would take cores
+    from the network."""
+    if not (settings.is_ours and torch.cuda.is_available()):
+        return
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    processes = min(get_world_size(), torch.cuda.device_count())
+    workers = min(max((cores or 1) // processes - 1, 1), MAX_WORKERS)
+    for key in (f"{loop}_dataloader" for loop in loops):
+        if settings.get(f"{key}.num_workers") is None:
+            settings.adapt(f"{key}.num_workers", workers, f"{cores} cores")
+            settings.adapt(f"{key}.persistent_workers", True)
+        if settings.get(f"{key}.pin_memory") is None:
+            settings.adapt(f"{key}.pin_memory", True)
+
+
+def drop_pretrained(node: Any) -> None:
+    """Where a checkpoint supplies every weight, ImageNet's need no download."""
+    if isinstance(node, dict):
+        if isinstance(node.get("init_cfg"), dict) and node["init_cfg"].get("type") == "Pretrained":
+            node["init_cfg"] = None
+        for child in node.values():
+            drop_pretrained(child)
+
+
+def build_runner(settings: Settings) -> Runner:
+    cfg = settings.cfg
+    runner = RUNNERS.build(cfg) if "runner_type" in cfg else Runner.from_cfg(cfg)
+    for change in settings.changes:
+        runner.logger.info(f"Set {change}")
+    return runner

@@ -1,0 +1,68 @@
+"""A config on its way to the Runner: the user's overrides first, then our adaptations."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config, DictAction
+
+from ..errors import UserError
+
+SHIPPED_CONFIGS = Path(__file__).parents[1] / ".mim" / "configs"
+
+
+class Settings:
+    def __init__(self, config: str, overrides: list[str]) -> None:
+        self.path = _find_config(config)
+        self.name = self.path.stem
+        self.cfg = Config.fromfile(self.path)
+        self.overrides: dict[str, Any] = {}
+        self.changes: list[str] = []
+        self.override(overrides)
+
+    def override(self, assignments: list[str]) -> None:
+        """Applies KEY=VALUE strings as mmdet's --cfg-options does. Nothing adapts those keys."""
+        parsed = Namespace()
+        DictAction([], "values")(None, parsed, assignments)
+        self.overrides.update(parsed.values)
+        self.cfg.merge_from_dict(parsed.values)
+
+    def get(self, key: str) -> Any:
+        node: Any = self.cfg
+        for part in key.split("."):
+            node = node.get(part) if hasattr(node, "get") else None
+        return node
+
+    def is_overridden(self, key: str) -> bool:
+        return any(f"{key}.".startswith(f"{given}.") for given in self.overrides)
+
+    def adapt(self, key: str, value: Any, reason: str | None = None) -> None:
+        """Sets a value unless the user has. A change with a reason is logged."""
+        before = self.get(key)
+        if self.is_overridden(key) or before == value:
+            return
+        *parents, leaf = key.split(".")
+        node = self.cfg._cfg_dict
+        for part in parents:
+            if node.get(part) is None:
+                node[part] = {}
+            node = node[part]
+        node[leaf] = value
+        if reason:
+            self.changes.append(f"{key}: {before} -> {value} ({reason})")
+
+    def add_hook(self, name: str, **options: Any) -> None:
+        hooks = [hook for hook in self.cfg.get("custom_hooks") or [] if hook["type"] != name]
+        self.cfg.custom_hooks = [*hooks, dict(type=name, **options)]
+
+    @property
+    def is_ours(self) -> bool:
+        return self.get("model.type") == "PointDetector"
+
+
+def _find_config(name: str) -> Path:
+    for path in (Path(name), SHIPPED_CONFIGS / f"{Path(name).name.removesuffix('.py')}.py"):
+        if path.is_file():
+            return path
+    shipped = ", ".join(sorted(path.name for path in SHIPPED_CONFIGS.glob("*.py")))
+    raise UserError(f"There is no config {name}. Those that come with the package are {shipped}.")

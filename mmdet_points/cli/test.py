@@ -1,0 +1,67 @@
+import json
+from argparse import Namespace
+from pathlib import Path
+
+from mmdet.evaluation import DumpDetResults
+from mmengine.dist import is_main_process
+
+from ..apis import load_weights
+from ..engine.checkpoint_format import classes_of, read_checkpoint
+from ..errors import UserError
+from . import adapt_data, running, work_dirs
+from .settings import Settings
+
+
+def run(arguments: Namespace) -> None:
+    source = arguments.checkpoint or arguments.checkpoint_option
+    if source is None:
+        raise UserError("Name the checkpoint to test: --checkpoint FILE.")
+    if arguments.out and not arguments.out.endswith((".pkl", ".pickle")):
+        raise UserError(f"--out takes a .pkl file, not {arguments.out}.")
+    settings = running.start(arguments)
+    checkpoint = read_checkpoint(source)
+    configure(settings, arguments, classes_of(checkpoint))
+    work_dir = Path(arguments.work_dir or work_dirs.new_work_dir(f"{settings.name}_test"))
+    settings.cfg.work_dir = str(work_dir)
+
+    runner = running.build_runner(settings)
+    detector = runner.model
+    while hasattr(detector, "module"):  # inside the wrappers for distribution and for --tta
+        detector = detector.module
+    load_weights(detector, checkpoint, source)
+    if arguments.out:
+        runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=arguments.out))
+    metrics = runner.test()
+    if is_main_process():
+        report = work_dir / "metrics.json"
+        report.write_text(json.dumps(metrics, indent=2, default=float) + "\n")
+        runner.logger.info(f"The scores are in {report}")
+
+
+def configure(settings: Settings, arguments: Namespace, classes: list[str] | None) -> None:
+    cfg = settings.cfg
+    cfg.update(load_from=None, resume=False)
+    running.drop_pretrained(cfg.model)
+    if arguments.data:
+        adapt_data.use_data(settings, arguments.data, ["test"])
+    annotations = adapt_data.annotations_of(settings, "test")
+    if annotations is not None and (arguments.data or settings.is_ours):
+        named = classes or adapt_data.configured_classes(settings, "test") or annotations.classes
+        adapt_data.use_classes(settings, list(named), ["test"])
+        adapt_data.score_against_own_file(settings, "test")
+    if arguments.batch_size:
+        settings.adapt("test_dataloader.batch_size", arguments.batch_size, "--batch-size")
+    if arguments.eval:
+        if not settings.get("test_evaluator.type"):
+            raise UserError("--eval needs a config with a single test_evaluator.")
+        settings.adapt("test_evaluator.metric", arguments.eval)
+    if arguments.show_dir:
+        settings.add_hook("DrawPredictionsHook", out_dir=arguments.show_dir)
+    running.use_precision(settings, arguments, "test")
+    running.fit_loaders(settings, ["test"])
+    if arguments.tta:
+        key = adapt_data.dataset_key(settings, "test") or "test_dataloader.dataset"
+        if "tta_model" not in cfg or "tta_pipeline" not in cfg:
+            raise UserError("--tta needs a config with tta_model and tta_pipeline.")
+        settings.get(key).pipeline = cfg.tta_pipeline
+        cfg.model = dict(cfg.tta_model, module=cfg.model)

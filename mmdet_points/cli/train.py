@@ -1,0 +1,95 @@
+from argparse import Namespace
+from pathlib import Path
+
+from mmengine.dist import get_world_size
+
+from ..engine.checkpoint_format import KEY, classes_of, read_checkpoint
+from ..engine.checkpoints import BEST
+from ..errors import UserError
+from . import adapt_data, adapt_schedule, running, work_dirs
+from .settings import Settings
+
+# A resumed run takes these from its checkpoint, unless they are given again.
+REMEMBERED = ("data", "epochs", "batch_size", "precision")
+
+
+def run(arguments: Namespace) -> None:
+    settings = running.start(arguments)
+    work_dir = _chosen_work_dir(settings, arguments)
+    trained_classes = _resume(settings, arguments, work_dir)
+    classes = configure(settings, arguments)
+    if trained_classes and classes and trained_classes != classes:
+        raise UserError(f"The run had the classes {trained_classes}, but the data has {classes}.")
+    settings.cfg.work_dir = str(work_dir or work_dirs.new_work_dir(settings.name))
+    runner = running.build_runner(settings)
+    runner.train()
+    runner.logger.info(f"The trained model is {Path(settings.cfg.work_dir, BEST)}")
+
+
+def configure(settings: Settings, arguments: Namespace) -> list[str] | None:
+    """Adapts the config to the data and the flags. Returns the classes, if it could read them."""
+    cfg = settings.cfg
+    loops = [loop for loop in ("train", "val") if cfg.get(f"{loop}_dataloader")]
+    if arguments.data:
+        arguments.data = str(Path(arguments.data).expanduser().absolute())
+        adapt_data.use_data(settings, arguments.data, loops)
+    cfg.command = {name: getattr(arguments, name) for name in (*REMEMBERED, "cfg_options")}
+    if arguments.batch_size:
+        settings.adapt("train_dataloader.batch_size", arguments.batch_size, "--batch-size")
+
+    annotations, classes = adapt_data.annotations_of(settings, "train"), None
+    if annotations is not None and (arguments.data or settings.is_ours):
+        classes = list(adapt_data.configured_classes(settings, "train") or annotations.classes)
+        adapt_data.use_classes(settings, classes, loops)
+        adapt_data.score_against_own_file(settings, "val")
+    if annotations is not None and annotations.images and "recipe" in cfg:
+        images = len(annotations.images) * (settings.get("train_dataloader.dataset.times") or 1)
+        adapt_schedule.fit_recipe(settings, images, get_world_size(), arguments.epochs)
+    elif arguments.epochs:
+        adapt_schedule.set_epochs(settings, arguments.epochs)
+    if arguments.auto_scale_lr and "recipe" not in cfg:
+        settings.adapt("auto_scale_lr.enable", True, "--auto-scale-lr")
+
+    running.use_precision(settings, arguments, "train")
+    running.fit_loaders(settings, loops)
+    settings.add_hook("PointCheckpointHook")
+    if arguments.no_compile:
+        cfg.custom_hooks = [hook for hook in cfg.custom_hooks if hook["type"] != "CompileHook"]
+    if cfg.get("load_from"):
+        running.drop_pretrained(cfg.model)
+    return classes
+
+
+def _chosen_work_dir(settings: Settings, arguments: Namespace) -> Path | None:
+    """None stands for a new one, which is made once the command has proved sound."""
+    if settings.cfg.get("resume") and not arguments.resume:
+        arguments.resume = settings.cfg.get("load_from") or "auto"
+    if named := arguments.work_dir or settings.cfg.get("work_dir"):
+        return Path(named)
+    return work_dirs.latest_work_dir(settings.name) if arguments.resume == "auto" else None
+
+
+def _resume(settings: Settings, arguments: Namespace, work_dir: Path | None) -> list[str] | None:
+    """Sets the run up to go on from a checkpoint, if it is to. Returns that one's classes."""
+    source = None if arguments.resume in (None, "auto") else Path(arguments.resume)
+    if work_dir is not None and arguments.resume == "auto":
+        source = work_dirs.last_checkpoint(work_dir)
+    settings.cfg.resume = source is not None
+    if source is None:
+        if work_dir is not None:
+            work_dirs.require_no_checkpoints(work_dir, resuming=bool(arguments.resume))
+        return None
+
+    checkpoint = read_checkpoint(source)
+    if "optimizer" not in checkpoint:
+        raise UserError(
+            f"{source} holds no optimiser state to resume. To start a new run from its weights, "
+            f"pass --cfg-options load_from={source}."
+        )
+    earlier = checkpoint.get(KEY, {}).get("config", {}).get("command", {})
+    for name in REMEMBERED:
+        setattr(arguments, name, getattr(arguments, name) or earlier.get(name))
+    arguments.cfg_options = [*earlier.get("cfg_options", ()), *arguments.cfg_options]
+    settings.override(arguments.cfg_options)
+    settings.cfg.update(resume=True, load_from=str(source))
+    return classes_of(checkpoint)

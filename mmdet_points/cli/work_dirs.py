@@ -1,0 +1,48 @@
+"""Where a run writes. No run overwrites the checkpoints of another."""
+
+from pathlib import Path
+
+from mmengine.dist import broadcast_object_list, is_main_process
+
+from ..errors import UserError
+
+ROOT = Path("work_dirs")
+
+
+def _numbered(name: str) -> list[Path]:
+    runs = (ROOT / name).iterdir() if (ROOT / name).is_dir() else ()
+    return sorted((run for run in runs if run.name.isdecimal()), key=lambda run: int(run.name))
+
+
+def new_work_dir(name: str) -> Path:
+    """Makes `work_dirs/<name>/<next number>`, the same for all processes."""
+    chosen: list[Path] = [Path()]
+    while is_main_process():
+        number = max((int(run.name) for run in _numbered(name)), default=0) + 1
+        chosen = [ROOT / name / str(number)]
+        try:
+            chosen[0].mkdir(parents=True)
+            break
+        except FileExistsError:
+            continue  # a run started beside this one took the number
+    broadcast_object_list(chosen)
+    return chosen[0]
+
+
+def latest_work_dir(name: str) -> Path:
+    runs = _numbered(name)
+    if not runs:
+        raise UserError(f"There is no run in {ROOT / name} to resume. Pass its --work-dir.")
+    return runs[-1]
+
+
+def last_checkpoint(work_dir: Path) -> Path | None:
+    """The checkpoint that mmengine last finished writing, even if the folder has since moved."""
+    pointer = work_dir / "last_checkpoint"
+    return work_dir / Path(pointer.read_text().strip()).name if pointer.exists() else None
+
+
+def require_no_checkpoints(work_dir: Path, resuming: bool) -> None:
+    if any(work_dir.glob("*.pth")):
+        remedy = "None is marked as the last: pass --resume FILE" if resuming else "Pass --resume"
+        raise UserError(f"{work_dir} already holds checkpoints. {remedy}, or another --work-dir.")

@@ -1,0 +1,15 @@
+"""Finding, reading and checking data."""
+
+from .annotations import Annotations, read_annotations
+from .dataset import PointCocoDataset
+from .layout import Split, find_split
+from .transforms import FlipAndScaleViews
+
+__all__ = [
+    "Annotations",
+    "FlipAndScaleViews",
+    "PointCocoDataset",
+    "Split",
+    "find_split",
+    "read_annotations",
+]

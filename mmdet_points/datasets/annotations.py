@@ -1,0 +1,152 @@
+"""The one reader of COCO JSON. Training and evaluation both use it, so they cannot disagree."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import UserError
+
+Id = int | str
+
+
+class Image(NamedTuple):
+    id: Id
+    file_name: str
+    size: tuple[int, int] | None  # width and height, if the file states them
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """Objects are columns of N entries, ordered by image, which keeps a large file compact."""
+
+    path: Path
+    classes: tuple[str, ...]
+    images: tuple[Image, ...]
+    image_indices: np.ndarray  # (N,), into `images`
+    class_indices: np.ndarray  # (N,), into `classes`
+    boxes: np.ndarray  # (N, 4), as (x, y, width, height)
+    areas: np.ndarray  # (N,)
+    crowds: np.ndarray  # (N,)
+    without_area: int  # how many boxes were left out for having no width or height
+
+    def objects_by_image(self) -> list[range]:
+        ends = np.searchsorted(self.image_indices, np.arange(len(self.images) + 1)).tolist()
+        return list(map(range, ends, ends[1:]))
+
+    def labels_for(self, classes: Sequence[str]) -> np.ndarray:
+        """(N,): each object's index in a model's classes, matched by name, or -1."""
+        labels = [classes.index(name) if name in classes else -1 for name in self.classes]
+        return np.array(labels, dtype=np.int64)[self.class_indices]
+
+
+def read_annotations(path: str | Path) -> Annotations:
+    path = Path(path)
+    if not path.is_file():
+        raise UserError(
+            f"There is no annotation file at {path}. Pass --data DIR, a folder that holds "
+            "annotations/instances_train.json, annotations/instances_val.json and images/."
+        )
+    stat = path.stat()
+    return _read(path.resolve(), stat.st_mtime_ns, stat.st_size)
+
+
+@lru_cache(maxsize=4)  # the command line, the data set and the metric each ask
+def _read(path: Path, *version: int) -> Annotations:
+    with _blaming(path, "the file"):
+        content = json.loads(path.read_bytes())
+        categories, images = list(content["categories"]), list(content["images"])
+        objects = list(content.get("annotations") or [])
+
+    with _blaming(path, "its categories"):
+        names = _by_id(categories, [str(category["name"]) for category in categories])
+    classes = tuple(dict.fromkeys(names.values()))
+    class_of = {key: classes.index(name) for key, name in names.items()}
+    with _blaming(path, "its images"):
+        image_by_id = _by_id(images, [_image(image) for image in images])
+    index_of = {key: index for index, key in enumerate(image_by_id)}
+
+    rows = []
+    for number, found in enumerate(objects, 1):
+        try:
+            image = _look_up(index_of, found, "image_id")
+            rows.append((image, _look_up(class_of, found, "category_id"), *_measures(found)))
+        except _MALFORMED as error:
+            raise _malformed(path, f"annotation number {number}", error) from error
+    table = np.array(rows, dtype=np.float64).reshape(-1, 8)
+    table = table[(table[:, 4:6] > 0).all(1)]
+    table = table[table[:, 0].argsort(kind="stable")]
+    return Annotations(
+        path=path,
+        classes=classes,
+        images=tuple(image_by_id.values()),
+        image_indices=table[:, 0].astype(np.int64),
+        class_indices=table[:, 1].astype(np.int64),
+        boxes=table[:, 2:6],
+        areas=table[:, 6],
+        crowds=table[:, 7].astype(bool),
+        without_area=len(rows) - len(table),
+    )
+
+
+def _key(identifier: Any) -> str:
+    """Tools write the same id as 7, 7.0 and "7", even within one file."""
+    return str(int(identifier) if isinstance(identifier, float) else identifier)
+
+
+def _by_id(records: list[dict[str, Any]], values: list[Any]) -> dict[str, Any]:
+    by_id: dict[str, Any] = {}
+    for record, value in zip(records, values, strict=True):
+        if by_id.setdefault(_key(record["id"]), value) != value:
+            raise ValueError(f"two different entries have the id {record['id']!r}")
+    return by_id
+
+
+def _look_up(known: dict[str, int], record: dict[str, Any], field: str) -> int:
+    if _key(record[field]) not in known:
+        raise ValueError(f"its {field} {record[field]!r} is not listed in the file")
+    return known[_key(record[field])]
+
+
+def _image(record: dict[str, Any]) -> Image:
+    width, height = (int(float(record.get(side) or 0)) for side in ("width", "height"))
+    size = (width, height) if width and height else None
+    return Image(record["id"], record["file_name"].replace("\\", "/"), size)
+
+
+def _measures(record: dict[str, Any]) -> tuple[float, ...]:
+    box = record["bbox"]
+    if not isinstance(box, list) or len(box) != 4 or not all(math.isfinite(float(v)) for v in box):
+        raise ValueError(f"its bbox {box!r} is not four numbers")
+    x, y, width, height = map(float, box)
+    area = float(record.get("area") or 0)
+    return (
+        x,
+        y,
+        width,
+        height,
+        area if area > 0 else width * height,
+        int(record.get("iscrowd") or 0),
+    )
+
+
+_MALFORMED = (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError)
+
+
+def _malformed(path: Path, part: str, error: Exception) -> UserError:
+    cause = f"the field {error} is missing" if isinstance(error, KeyError) else error
+    return UserError(f"{path} is not valid COCO JSON. In {part}: {cause}.")
+
+
+@contextmanager
+def _blaming(path: Path, part: str) -> Iterator[None]:
+    try:
+        yield
+    except _MALFORMED as error:
+        raise _malformed(path, part, error) from error

@@ -1,0 +1,79 @@
+import logging
+from pathlib import Path
+from typing import Any
+
+from mmdet.datasets import BaseDetDataset
+from mmdet.registry import DATASETS
+from mmengine.logging import print_log
+
+from ..errors import UserError
+from .annotations import Annotations, read_annotations
+from .images import checked_sizes
+
+
+@DATASETS.register_module()
+class PointCocoDataset(BaseDetDataset):
+    """COCO JSON, with the file's own classes unless `metainfo` names some.
+
+    Classes are matched by name, so their order and ids in the file do not matter. Images without
+    objects are kept, as background, unless `filter_cfg=dict(filter_empty_gt=True)`.
+    """
+
+    def load_data_list(self) -> list[dict[str, Any]]:
+        annotations = read_annotations(self.ann_file)
+        classes = self._metainfo.setdefault("classes", annotations.classes)
+        self._check_classes(annotations, classes)
+        labels = annotations.labels_for(classes)
+        if not annotations.images:
+            raise UserError(f"{annotations.path} lists no images.")
+        if not self.test_mode and not ((labels >= 0) & ~annotations.crowds).any():
+            raise UserError(f"{annotations.path} has no object to train on, other than crowds.")
+        if annotations.without_area:
+            _warn(annotations, f"{annotations.without_area} boxes of no width or height")
+
+        folder = Path(self.data_prefix["img"])
+        sizes = checked_sizes(annotations.images, folder)
+        corners = annotations.boxes.copy()
+        corners[:, 2:] += corners[:, :2]
+        instances = [
+            dict(bbox=box, bbox_label=label, ignore_flag=crowd)
+            for box, label, crowd in zip(
+                corners.tolist(), labels.tolist(), annotations.crowds.tolist(), strict=True
+            )
+        ]
+        return [
+            dict(
+                img_id=image.id,
+                img_path=str(folder / image.file_name),
+                width=width,
+                height=height,
+                instances=[instances[i] for i in objects if labels[i] >= 0],
+            )
+            for image, (width, height), objects in zip(
+                annotations.images, sizes, annotations.objects_by_image(), strict=True
+            )
+        ]
+
+    def filter_data(self) -> list[dict[str, Any]]:
+        if self.test_mode or not (self.filter_cfg or {}).get("filter_empty_gt"):
+            return self.data_list
+        return [image for image in self.data_list if image["instances"]]
+
+    def _check_classes(self, annotations: Annotations, classes: Any) -> None:
+        if isinstance(classes, str):
+            raise UserError(f"classes must be a list of names, such as [{classes!r}].")
+        used = [annotations.classes[index] for index in sorted(set(annotations.class_indices))]
+        unknown = [name for name in used if name not in classes]
+        absent = [name for name in classes if name not in annotations.classes]
+        # A test set may lack a class. With an unknown one beside it, that is a misspelling.
+        if absent and (unknown or not self.test_mode):
+            raise UserError(
+                f"The model's classes {list(classes)} do not fit those of {annotations.path}, "
+                f"{list(annotations.classes)}."
+            )
+        if unknown:
+            _warn(annotations, f"the objects of {unknown}, which are not classes of the model")
+
+
+def _warn(annotations: Annotations, left_out: str) -> None:
+    print_log(f"{annotations.path}: left out {left_out}.", "current", logging.WARNING)

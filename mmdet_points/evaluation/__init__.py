@@ -1,0 +1,5 @@
+"""Scoring predictions."""
+
+from .coco import PointCocoMetric
+
+__all__ = ["PointCocoMetric"]

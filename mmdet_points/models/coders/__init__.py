@@ -1,0 +1,3 @@
+from .reppoints import RepPointsCoder
+
+__all__ = ["RepPointsCoder"]

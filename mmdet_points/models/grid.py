@@ -1,0 +1,77 @@
+"""The cells of a feature pyramid, flattened over its levels, so that nothing loops over them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from mmengine.structures import InstanceData
+from torch import Tensor
+
+from ..stack.torch_features import is_compiling
+
+Rows = Tensor | slice
+"""Selects among the B * P cells of a batch."""
+
+
+@dataclass
+class Grid:
+    cells: Tensor  # (P, 2), column and row within the level
+    strides: Tensor  # (P,)
+    locations: Tensor  # (P, 2), x and y in pixels
+    maps: Tensor  # (B * P, 3), the map of each cell, as `deform_linear` takes it
+    level_sizes: list[int]
+    batch_size: int
+
+    @classmethod
+    def of(cls, levels: Sequence[Tensor], strides: Sequence[int], offset: float) -> "Grid":
+        """`offset` is where a location stands in its cell: 0 at the corner, 0.5 in the middle."""
+        batch, device = levels[0].shape[0], levels[0].device
+        level_sizes = [level.shape[2] * level.shape[3] for level in levels]
+        described = []
+        for index, (level, stride) in enumerate(zip(levels, strides, strict=True)):
+            height, width = level.shape[2:]
+            cell = torch.arange(height * width, dtype=torch.int32, device=device)
+            constants = (stride, sum(level_sizes[:index]), width, height)
+            columns = [cell % width, cell // width, *(torch.full_like(cell, c) for c in constants)]
+            described.append(torch.stack(columns, 1))
+        table = torch.cat(described)
+        cells, cell_strides = table[:, :2].float(), table[:, 2].float()
+        maps = table[:, 3:].repeat(batch, 1, 1)
+        maps[..., 0] += torch.arange(batch, dtype=torch.int32, device=device)[:, None] * len(table)
+        locations = (cells + offset) * cell_strides[:, None]
+        return cls(cells, cell_strides, locations, maps.flatten(0, 1), level_sizes, batch)
+
+    def covered_by(self, sizes: Tensor) -> Tensor:
+        """(B, P): which cells start within images of these (B, 2) widths and heights."""
+        return (self.cells * self.strides[:, None] < sizes[:, None]).all(-1)
+
+    def at(self, values: Tensor, rows: Rows) -> Tensor:
+        """The entries of a (P, ...) tensor, such as `strides`, for rows of the batch."""
+        if isinstance(rows, Tensor):
+            return values[rows % len(values)]
+        return values.expand(self.batch_size, *values.shape).flatten(0, 1)[rows]
+
+    def in_pixels(self, points: Tensor, rows: Rows) -> Tensor:
+        """Places (N, K, 2) points, given in strides from the locations of N rows."""
+        strides, locations = self.at(self.strides, rows), self.at(self.locations, rows)
+        return points * strides[:, None, None] + locations[:, None]
+
+    def by_image(self, rows: Tensor, **fields: Tensor) -> list[InstanceData]:
+        """Splits tensors that have an entry for each of `rows`, which are ordered by image."""
+        counts = (rows // len(self.cells)).bincount(minlength=self.batch_size).tolist()
+        parts = zip(*(tensor.split(counts) for tensor in fields.values()), strict=True)
+        return [InstanceData(**dict(zip(fields, part, strict=True))) for part in parts]
+
+
+def flatten_levels(levels: Sequence[Tensor]) -> Tensor:
+    """Maps of shape (B, channels, H, W) become one table of shape (B * P, channels)."""
+    return torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in levels], 1).flatten(0, 1)
+
+
+def rows_holding(needed: Tensor) -> Rows:
+    """Rows that include all those marked in `needed`; the caller masks any others.
+
+    A CPU gains by computing only the marked ones. A GPU would have to wait for their count, and a
+    compiled graph needs fixed shapes, so those take every row.
+    """
+    return needed.nonzero()[:, 0] if needed.is_cpu and not is_compiling() else slice(None)

@@ -1,0 +1,4 @@
+from .base import PointHead
+from .reppoints import FastRepPointsHead
+
+__all__ = ["FastRepPointsHead", "PointHead"]

@@ -1,0 +1,3 @@
+from .focal import LogitFocalLoss
+
+__all__ = ["LogitFocalLoss"]

@@ -1,0 +1,3 @@
+from .reppoints import RepPointsNetwork, RepPointsOutputs
+
+__all__ = ["RepPointsNetwork", "RepPointsOutputs"]

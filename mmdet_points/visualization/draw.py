@@ -1,0 +1,47 @@
+import colorsys
+import math
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from mmengine.structures import InstanceData
+
+_MIN_SIDE = 640  # smaller images are enlarged, or labels would cover their objects
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
+
+
+def class_colour(label: int) -> tuple[int, ...]:
+    """Steps of the golden ratio keep any number of hues apart."""
+    return tuple(round(255 * v) for v in colorsys.hsv_to_rgb((0.55 + 0.618 * label) % 1, 0.75, 1))
+
+
+def draw_detections(
+    image: np.ndarray, detections: InstanceData, classes: Sequence[str], min_score: float = 0.3
+) -> np.ndarray:
+    """A copy of a BGR image with boxes, labels and, if the model gives them, its points."""
+    zoom = math.ceil(_MIN_SIDE / max(image.shape[:2]))
+    picture = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
+    line = max(round(max(picture.shape[:2]) / _MIN_SIDE), 1)
+    shown = detections[detections.scores >= min_score].cpu()
+    for index in shown.scores.argsort().tolist():  # the best on top
+        label = int(shown.labels[index])
+        colour = class_colour(label)
+        x1, y1, x2, y2 = (shown.bboxes[index] * zoom).round().int().tolist()
+        cv2.rectangle(picture, (x1, y1), (x2, y2), colour, line, cv2.LINE_AA)
+        _write(picture, f"{classes[label]} {shown.scores[index]:.2f}", x1, y1, colour, line)
+        if "points" in shown:
+            for point in (shown.points[index] * zoom).round().int().tolist():
+                cv2.circle(picture, point, 4 * line, (0, 0, 0), cv2.FILLED, cv2.LINE_AA)
+                cv2.circle(picture, point, 3 * line, colour, cv2.FILLED, cv2.LINE_AA)
+    return picture
+
+
+def _write(
+    picture: np.ndarray, text: str, x: int, y: int, colour: tuple[int, ...], line: int
+) -> None:
+    """A label above (x, y), moved into the picture if need be."""
+    scale = 0.42 * line
+    (width, height), descent = cv2.getTextSize(text, _FONT, scale, line)
+    x, y = max(min(x, picture.shape[1] - width), 0), max(y, height + descent)
+    cv2.rectangle(picture, (x, y - height - descent), (x + width, y), colour, cv2.FILLED)
+    cv2.putText(picture, text, (x, y - descent), _FONT, scale, (0, 0, 0), line, cv2.LINE_AA)
