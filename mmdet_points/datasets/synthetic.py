@@ -125,7 +125,8 @@ def _figure(rng: Generator) -> _Object:
     mask = np.zeros((HEIGHT, WIDTH), np.uint8)
     for bone in BONES:
         thickness = round(torso * (0.38 if bone == (1, 2) else 0.22))
-        cv2.line(mask, *(placed[joint].tolist() for joint in bone), 1, thickness)
+        start, end = placed[list(bone)].tolist()
+        cv2.line(mask, start, end, 1, thickness)
     cv2.circle(mask, placed[0].tolist(), round(0.27 * torso), 1, cv2.FILLED)
     return _Object(0, mask, placed)
 

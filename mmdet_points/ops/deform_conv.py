@@ -28,12 +28,9 @@ def deform_conv2d(
         mask: (B, G * K, H', W'); giving it makes this v2.
     """
     batch, channels, height, width = input.shape
-    tap_y, tap_x = (
-        _tap_cells(size, kernel, *steps, input.device)
-        for size, kernel, *steps in zip(
-            (height, width), weight.shape[2:], *map(_pair, (stride, padding, dilation)), strict=True
-        )
-    )
+    geometry = zip(weight.shape[2:], *map(_pair, (stride, padding, dilation)), strict=True)
+    along_y, along_x = geometry
+    tap_y, tap_x = _tap_cells(input, height, *along_y), _tap_cells(input, width, *along_x)
     out_height, out_width = len(tap_y), len(tap_x)
     taps = weight.shape[2] * weight.shape[3]
     offset_groups = max(offset.shape[1] // (2 * taps), 1)
@@ -66,11 +63,11 @@ def deform_conv2d(
 
 
 def _tap_cells(
-    size: int, kernel: int, stride: int, padding: int, dilation: int, device: torch.device
+    input: Tensor, size: int, kernel: int, stride: int, padding: int, dilation: int
 ) -> Tensor:
     """Where an ordinary convolution reads along one axis: (outputs, kernel)."""
     reach = dilation * (kernel - 1)
     if size + 2 * padding <= reach:
         raise ValueError(f"a kernel {reach + 1} wide does not fit {size} cells padded by {padding}")
-    first = torch.arange(-padding, size + padding - reach, stride, device=device)
-    return (first[:, None] + torch.arange(0, reach + 1, dilation, device=device)).float()
+    first = torch.arange(-padding, size + padding - reach, stride, device=input.device)
+    return (first[:, None] + torch.arange(0, reach + 1, dilation, device=input.device)).float()

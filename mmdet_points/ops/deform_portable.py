@@ -1,5 +1,7 @@
 """`deform_linear` in plain PyTorch: a bilinear sample is a weighted bag of four table rows."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -14,21 +16,21 @@ def deform_linear(
     groups = channels // group_channels
 
     # The corners lead until the last moment: a CPU is slow on a last axis of length 2 or 4.
-    first_row, width, height = maps.T[:, :, None, None]
+    first_row, width, height = maps.int().T.contiguous()[:, :, None, None]
     column, x_share = _neighbours(positions[..., 0], width)  # (2, M, K, G)
     row, y_share = _neighbours(positions[..., 1], height)
     if mask is not None:
         y_share = y_share * mask
-    group = torch.arange(offset_groups, device=table.device)
+    group = torch.arange(offset_groups, dtype=torch.int32, device=table.device)
     corners = ((first_row + row * width) * offset_groups + group)[:, None] + column * offset_groups
     shares = y_share[:, None] * x_share  # (2, 2, M, K, G)
 
-    samples = F.embedding_bag(
-        corners.flatten(0, 1).flatten(1).T,
-        table.to(shares.dtype).reshape(-1, channels // offset_groups),
-        per_sample_weights=shares.flatten(0, 1).flatten(1).T,
-        mode="sum",
+    rows = table.to(shares.dtype).reshape(-1, channels // offset_groups)
+    corners, shares = (
+        tensor.flatten(0, 1).flatten(1).T.contiguous() for tensor in (corners, shares)
     )
+    samples = F.embedding_bag(corners, rows.detach(), per_sample_weights=shares, mode="sum")
+    samples = _RowsGradient.apply(samples, rows, corners, shares.detach())
     samples = samples.to(table.dtype).view(outputs, taps, groups, group_channels)
     weight = weight.reshape(groups, out_channels // groups, taps * group_channels)
     result = samples.permute(2, 0, 1, 3).flatten(2) @ weight.mT  # (groups, M, O / groups)
@@ -40,7 +42,35 @@ def _neighbours(position: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
     position = position.contiguous()
     low = position.detach().floor()
     fraction = position - low
-    cells = torch.stack([low, low + 1]).long()
+    cells = torch.stack([low, low + 1]).int()
     nearest = cells.clamp(min=0).minimum(size - 1)
     inside = (cells == nearest) & (position > -1)
     return nearest, torch.stack([1 - fraction, fraction]) * inside
+
+
+class _RowsGradient(torch.autograd.Function):
+    """Passes the samples on, and sends their gradient to the rows that they were read from.
+
+    A row's gradient is itself a weighted bag, of the samples that read it. Computed as one, it
+    takes a third of the time of `embedding_bag`'s own backward pass.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, samples: Tensor, rows: Tensor, corners: Tensor, shares: Tensor) -> Tensor:
+        ctx.save_for_backward(corners, shares)
+        ctx.row_count = len(rows)
+        return samples.view_as(samples)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        if not ctx.needs_input_grad[1]:
+            return grad, None, None, None
+        corners, shares = ctx.saved_tensors
+        read_rows, order = corners.flatten().sort(stable=True)
+        every_row = torch.arange(ctx.row_count, dtype=read_rows.dtype, device=grad.device)
+        starts = torch.searchsorted(read_rows, every_row)
+        weights = shares.flatten().index_select(0, order)
+        rows_grad = F.embedding_bag(
+            order >> 2, grad, starts, per_sample_weights=weights, mode="sum"
+        )
+        return grad, rows_grad, None, None

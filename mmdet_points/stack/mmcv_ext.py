@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec, module_from_spec
+from types import ModuleType
 from typing import Any, NoReturn
 
 import torch
@@ -25,9 +26,13 @@ _OPERATORS: dict[str, Callable[..., Any]] = {}
 def install() -> None:
     """Supplies the stand-in, unless compiled mmcv is there."""
     if NAME not in sys.modules and find_spec(NAME) is None:
-        module = module_from_spec(ModuleSpec(NAME, loader=None, origin=__name__))
-        vars(module).update(_OPERATORS, __getattr__=_missing_operator)
-        sys.modules[NAME] = module
+        sys.modules[NAME] = stand_in()
+
+
+def stand_in() -> ModuleType:
+    module = module_from_spec(ModuleSpec(NAME, loader=None, origin=__name__))
+    vars(module).update(_OPERATORS, __getattr__=_missing_operator)
+    return module
 
 
 def is_compiled() -> bool:
@@ -193,7 +198,7 @@ def sigmoid_focal_loss_forward(
 
 @_operator
 def sigmoid_focal_loss_backward(
-    logits: Tensor, labels: Tensor, weight: Tensor, logits_grad: Tensor, **settings: float
+    logits: Tensor, labels: Tensor, weight: Tensor, logits_grad: Tensor, **settings: Any
 ) -> None:
     loss = partial(_focal_loss, labels=labels, weight=weight, **settings)
     _write_gradients(loss, [logits], torch.ones_like(logits), [logits_grad])

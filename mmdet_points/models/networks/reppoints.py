@@ -113,4 +113,4 @@ class RepPointsNetwork(BaseModule):
 
 def _read_out(conv: nn.Conv2d, hidden: Tensor) -> Tensor:
     """ReLU and a 1x1 convolution, on rows."""
-    return F.linear(hidden.relu(), conv.weight.flatten(1), conv.bias)
+    return F.linear(F.relu(hidden), conv.weight.flatten(1), conv.bias)

@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+CLASSIC ?= .venv-classic
+CONDA ?= micromamba
+BIN := $(abspath $(VENV))/bin
+
+.PHONY: install demo test lint install-classic test-classic
+
+install: $(VENV)/installed
+
+# mim looks for a package in site-packages, where an editable install leaves nothing: hence the link.
+$(VENV)/installed: pyproject.toml setup.py
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -e ".[standalone,dev]"
+	ln -sfn "$(CURDIR)/mmdet_points" \
+		"$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/mmdet_points"
+	touch $@
+
+DEMO_CONFIG := configs/reppoints_tiny.py
+DEMO_DIR := work_dirs/demo/$(shell date +%Y%m%d_%H%M%S)
+DEMO_FLAGS = --data "$(or $(DATA),$(DEMO_DIR)/data)" --work-dir $(DEMO_DIR)
+
+demo: install
+	$(if $(DATA),,$(BIN)/python -m mmdet_points make_data $(DEMO_DIR)/data)
+	$(BIN)/python -m mmdet_points train $(DEMO_CONFIG) $(DEMO_FLAGS) $(if $(DATA),,--epochs 12)
+	$(BIN)/python -m mmdet_points test $(DEMO_CONFIG) $(DEMO_DIR)/best.pth $(DEMO_FLAGS) \
+		--show-dir $(DEMO_DIR)/pictures
+	@echo "The pictures are in $(DEMO_DIR)/pictures"
+
+test: install
+	$(BIN)/python -m pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# The classic stack: PyTorch 2.1 and compiled mmcv, from conda-forge.
+install-classic: $(CLASSIC)/installed
+
+$(CLASSIC)/installed: pyproject.toml setup.py
+	$(CONDA) create -y -p "$(abspath $(CLASSIC))" -c conda-forge python=3.10 pip \
+		'mmcv=2.1.0=cpu*' 'pytorch=2.1.*=cpu*' 'torchvision=*=cpu*'
+	$(CLASSIC)/bin/pip install -e . mmdet==3.3.0 openmim pytest \
+		'numpy<2' 'opencv-python-headless<4.11' 'setuptools>=77,<81'
+	touch $@
+
+test-classic: install-classic
+	$(CLASSIC)/bin/python -m pytest

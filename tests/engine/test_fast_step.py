@@ -1,0 +1,166 @@
+import copy
+import random
+from types import SimpleNamespace
+
+import pytest
+import torch
+from mmengine.hooks import LoggerHook
+from mmengine.logging import MessageHub
+from mmengine.optim import build_optim_wrapper
+from torch._dynamo.testing import CompileCounterWithBackend
+
+from mmdet_points.engine import DeferredRuntimeInfoHook
+from mmdet_points.engine.compile import MAX_SHAPES, CompiledLosses, ShapeBuckets
+from mmdet_points.errors import UserError
+from tests.helpers import (
+    TINY_CONFIGS,
+    assert_close,
+    build_model,
+    load_config,
+    losses_of,
+    make_batch,
+    needs_current_torch,
+    needs_gpu,
+    random_boxes,
+    run_command,
+)
+
+
+def chosen_buckets():
+    """Buckets that have already chosen the shape of the batches below."""
+    buckets = ShapeBuckets(total_steps=1000, payback_steps=1)
+    buckets.chosen.append((2, 96, 128))
+    return buckets
+
+
+def crowd(count):
+    return make_batch(((96, 128), random_boxes(count, 90)), ((64, 70), []))
+
+
+def test_a_coco_run_needs_few_buckets():
+    rng, buckets = random.Random(0), ShapeBuckets(total_steps=90_000, payback_steps=3000)
+    compiled = 0
+    for _ in range(5000):
+        long = rng.choice([800, 960, 1088, 1088, 1088, 1216, 1216, 1344])
+        shape = (2, 800, long) if rng.random() < 0.75 else (2, long, 800)
+        if bucket := buckets.fit(shape):
+            assert all(padded >= needed for padded, needed in zip(bucket, shape, strict=True))
+            assert bucket[1] * bucket[2] <= 1.25 * 800 * long
+            compiled += 1
+    assert compiled > 0.97 * 5000 and len(buckets.chosen) <= MAX_SHAPES
+
+
+def test_the_last_short_batch_of_each_epoch_is_not_compiled():
+    buckets = ShapeBuckets(total_steps=10_000, payback_steps=3000)
+    for step in range(1, 1000):
+        buckets.fit((8 if step % 28 else 2, 480, 640))
+    assert buckets.chosen == [(8, 480, 640)]
+
+
+@needs_current_torch
+@pytest.mark.parametrize("name", TINY_CONFIGS)
+def test_the_step_is_one_graph_for_any_number_of_objects(name):
+    """One graph also means that nothing in it reads a value on the host."""
+    torch._dynamo.reset()
+    eager, compiled = (build_model(load_config(name)) for _ in range(2))
+    counter = CompileCounterWithBackend("aot_eager")
+    compiled.tensor_losses = CompiledLosses(
+        compiled.tensor_losses, chosen_buckets(), backend=counter, fullgraph=True
+    )
+    for count in (0, 5, 70):
+        batch = crowd(count)
+        expected, actual = (losses_of(model, batch)["loss"] for model in (eager, compiled))
+        assert_close(actual, expected, 1e-5)
+        (actual + expected).backward()
+    assert counter.frame_count == 1 and compiled.tensor_losses.compiled is not None
+    for key, parameter in eager.named_parameters():
+        assert_close(compiled.get_parameter(key).grad, parameter.grad, 1e-4, key)
+
+
+@needs_current_torch
+def test_a_failed_compilation_leaves_the_run_going():
+    def broken_compiler(*_):
+        raise RuntimeError("no compiler")
+
+    torch._dynamo.reset()
+    model, batch = build_model(load_config("reppoints_tiny.py")), crowd(3)
+    expected = losses_of(model, batch)
+    model.tensor_losses = CompiledLosses(
+        model.tensor_losses, chosen_buckets(), backend=broken_compiler
+    )
+    assert losses_of(model, batch) == expected
+
+
+@pytest.mark.parametrize("precision", ["fp32", pytest.param("fp16", marks=needs_current_torch)])
+def test_the_optimiser_steps_as_stocks_does(precision):
+    cfg = load_config("reppoints_tiny.py", **{"model.precision": precision})
+    settings = dict(optimizer=dict(type="SGD", lr=0.1, momentum=0.9), clip_grad=dict(max_norm=0.5))
+    ours, stock = build_model(cfg), build_model(cfg)
+    wrappers = (
+        build_optim_wrapper(ours, dict(cfg.optim_wrapper, **copy.deepcopy(settings))),
+        build_optim_wrapper(stock, settings),
+    )
+    assert wrappers[0].scaler.is_enabled() == (precision == "fp16")
+    for _ in range(3):
+        for model, wrapper in zip((ours, stock), wrappers, strict=True):
+            wrapper.update_params(sum((p - 1).square().mean() for p in model.parameters()))
+        wrappers[0].load_state_dict(wrappers[0].state_dict())
+    for name, parameter in stock.named_parameters():
+        assert_close(ours.get_parameter(name), parameter, 1e-5, name)
+
+
+def test_losses_are_fetched_only_to_be_printed():
+    hub = MessageHub("deferred")
+    loader = torch.utils.data.DataLoader(range(5))
+    runner = SimpleNamespace(
+        hooks=[LoggerHook(interval=3)], message_hub=hub, train_dataloader=loader
+    )
+    vars(runner).update(epoch=0, iter=0, max_epochs=1, max_iters=5)
+    hook = DeferredRuntimeInfoHook()
+    hook.before_train(runner)
+    counts = []
+    for step in range(5):
+        hook.after_train_iter(runner, step, outputs=dict(loss=torch.tensor(float(step))))
+        counts.append(len(hub.get_scalar("train/loss").data[0]) if hub.log_scalars else 0)
+    assert counts == [0, 0, 3, 3, 5]
+    assert hub.get_scalar("train/loss").data[0].tolist() == [0, 1, 2, 3, 4]
+    with pytest.raises(UserError, match="no longer finite"):
+        hook.after_train_iter(runner, 4, outputs=dict(loss=torch.tensor(torch.nan)))
+
+
+@needs_gpu
+@needs_current_torch
+@pytest.mark.parametrize("name", TINY_CONFIGS)
+def test_graphed_steps_follow_eager_ones_and_never_wait(name):
+    torch._dynamo.reset()
+    cfg = load_config(name, **{"optim_wrapper.optimizer.lr": 1e-5})
+    eager, fast = build_model(cfg).cuda(), build_model(cfg).cuda()
+    eager.precision = "fp32"
+    fast.tensor_losses = CompiledLosses(
+        fast.tensor_losses, chosen_buckets(), mode="reduce-overhead"
+    )
+    wrappers = [build_optim_wrapper(model, cfg.optim_wrapper) for model in (eager, fast)]
+    for step, count in enumerate([5, 70] * 5):
+        batch = crowd(count)
+        expected = eager.train_step(batch, wrappers[0])["loss"].item()
+        torch.cuda.set_sync_debug_mode("error" if step >= 8 else "default")
+        try:
+            actual = fast.train_step(batch, wrappers[1])["loss"]
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        assert actual.item() == pytest.approx(expected, rel=0.1)
+    assert fast.tensor_losses.compiled is not None
+
+
+@needs_gpu
+@needs_current_torch
+@pytest.mark.parametrize("accumulate", [1, 2])
+def test_a_compiled_run_trains_and_validates(shapes, tmp_path, accumulate):
+    run_command(
+        *("train", "reppoints_tiny.py", "--data", shapes, "--work-dir", tmp_path),
+        *("--epochs", 6, "--batch-size", 3, "--cfg-options", "custom_hooks.0.payback_steps=10"),
+        f"optim_wrapper.accumulative_counts={accumulate}",
+    )
+    log = next(tmp_path.glob("*/*.log")).read_text()
+    assert "Compiling the step" in log and "Not compiling" not in log
+    assert (tmp_path / "best.pth").exists()

@@ -1,0 +1,119 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import mmdet
+import pytest
+import torch
+from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample
+from mmengine.config import Config
+from mmengine.structures import InstanceData
+
+from mmdet_points.cli import main
+from mmdet_points.cli.running import drop_pretrained
+from mmdet_points.stack import mmcv_ext
+
+ROOT = Path(__file__).parents[1]
+CONFIGS = sorted(path.name for path in (ROOT / "configs").glob("*.py"))
+TINY_CONFIGS = [name for name in CONFIGS if name.endswith("_tiny.py")]
+STOCK_CONFIGS = Path(mmdet.__file__).parent / ".mim" / "configs"
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+needs_gpu = pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU")
+needs_compiled_mmcv = pytest.mark.skipif(
+    not mmcv_ext.is_compiled(), reason="needs compiled mmcv: make test-classic"
+)
+needs_current_torch = pytest.mark.skipif(torch.__version__ < "2.4", reason="needs PyTorch 2.4")
+
+
+def real_data(name):
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(
+            f"needs the real data set ../shared/data/{name}, which is not in the repository"
+        )
+    return path
+
+
+def load_config(name, **overrides):
+    cfg = Config.fromfile(ROOT / "configs" / name)
+    cfg.merge_from_dict(overrides)
+    drop_pretrained(cfg.model)
+    return cfg
+
+
+def build_model(cfg):
+    """With random weights that behave like trained ones: no layer starts at zero or explodes."""
+    torch.manual_seed(0)
+    model = MODELS.build(cfg.model)
+    model.init_weights()
+    for name, module in model.named_modules():
+        if name.endswith("bn3"):
+            torch.nn.init.constant_(module.weight, 0.1)
+    return model
+
+
+def make_batch(*images):
+    """A loader's batch from ((height, width), boxes) pairs, with noise for pixels."""
+    generator = torch.Generator().manual_seed(0)
+    inputs, samples = [], []
+    for shape, boxes in images:
+        boxes = torch.as_tensor(boxes, dtype=torch.float32).reshape(-1, 4)
+        sample = DetDataSample(metainfo=dict(img_shape=shape, ori_shape=shape, scale_factor=(1, 1)))
+        sample.gt_instances = InstanceData(bboxes=boxes, labels=torch.arange(len(boxes)) % 3)
+        inputs.append(torch.randint(256, (3, *shape), dtype=torch.uint8, generator=generator))
+        samples.append(sample)
+    return dict(inputs=inputs, data_samples=samples)
+
+
+def random_boxes(count, side, largest=None):
+    """Boxes that start within a square image and may reach over its edge."""
+    corners = torch.rand(count, 2) * side
+    return torch.cat([corners, corners + 2 + torch.rand(count, 2) * (largest or side / 2)], 1)
+
+
+def losses_of(model, batch):
+    return model.parse_losses(model(**model.data_preprocessor(batch, True), mode="loss"))[1]
+
+
+def assert_close(actual, expected, tolerance, name=""):
+    """No entry is off by more than `tolerance` times the largest expected entry."""
+    actual, expected = actual.detach().cpu().double(), expected.detach().cpu().double()
+    assert actual.shape == expected.shape, name
+    if expected.numel():
+        error, scale = (actual - expected).abs().max(), expected.abs().max()
+        assert error <= tolerance * scale, f"{name}: off by {error:.3g} in {scale:.3g}"
+
+
+def run_command(*arguments):
+    main([str(argument) for argument in arguments])
+
+
+def python(*arguments):
+    """The command and environment for a subprocess that imports this checkout."""
+    path = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
+    command = [sys.executable, *map(str, arguments)]
+    return dict(args=command, env=dict(os.environ, PYTHONPATH=path))
+
+
+def run_python(*arguments, **options):
+    options = dict(python(*arguments), capture_output=True, text=True, timeout=600) | options
+    result = subprocess.run(**options)
+    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-6000:]
+    return result.stdout
+
+
+def copy_with_edits(source, target, edit, splits=("train", "val")):
+    """A data set with the same images, and `edit` applied to the annotations of some splits."""
+    (target / "annotations").mkdir(parents=True)
+    (target / "images").symlink_to(source / "images")
+    for split in ("train", "val"):
+        name = f"annotations/instances_{split}.json"
+        content = json.loads((source / name).read_text())
+        if split in splits:
+            edit(content)
+        (target / name).write_text(json.dumps(content))
+    return target

@@ -1,0 +1,115 @@
+"""What every shipped config must survive. A new config is covered by being in configs/."""
+
+import copy
+
+import pytest
+import torch
+from mmcv.transforms import Compose
+from mmdet.registry import MODELS
+from mmengine.dataset import pseudo_collate
+
+from tests.helpers import (
+    CONFIGS,
+    TINY_CONFIGS,
+    assert_close,
+    build_model,
+    load_config,
+    losses_of,
+    make_batch,
+    needs_current_torch,
+    random_boxes,
+)
+
+BOX = [8, 12, 40, 50]
+WITHOUT_AREA = [[20, 20, 20, 20], [24, 5, 24, 57], [3, 31, 45, 31]]
+ON_THE_EDGE = [[-10, 5, 10, 30], [54, 20, 74, 50], [0, 0, 64, 64], [20, 54, 40, 74]]
+OVER_THE_EDGE = [[-30, 5, 4, 30], [60, 20, 108, 50], [-50, -50, 150, 150], [90, 90, 99, 99]]
+BATCHES = dict(
+    empty=lambda: [((64, 64), [])] * 2,
+    one_empty_of_two=lambda: [((64, 64), []), ((64, 64), [BOX])],
+    crowded=lambda: [((128, 128), random_boxes(500, 120, largest=30))],
+    edges=lambda: [((64, 64), ON_THE_EDGE), ((64, 64), OVER_THE_EDGE)],
+    one_small_image=lambda: [((64, 64), [BOX])],
+    mixed_sizes=lambda: [((70, 45), [BOX]), ((33, 101), [[60, 2, 99, 30]])],
+)
+
+
+@pytest.fixture(scope="module", params=CONFIGS)
+def model(request):
+    return build_model(load_config(request.param, **{"model.test_cfg.score_thr": 0.0}))
+
+
+@pytest.mark.parametrize("case", BATCHES)
+def test_losses_and_gradients_are_finite(model, case):
+    model.train().zero_grad()
+    losses = losses_of(model, make_batch(*BATCHES[case]()))
+    losses["loss"].backward()
+    assert all(0 <= loss < torch.inf for loss in losses.values()) and losses["loss"] > 0
+    # A weight without a gradient would stall the other processes of a distributed run.
+    for name, parameter in model.named_parameters():
+        assert not parameter.requires_grad or parameter.grad.sum().isfinite(), name
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("boxes", [[], [BOX]], ids=["alone", "beside_an_object"])
+def test_boxes_without_area_are_no_objects(model, boxes):
+    expected = losses_of(model.train(), make_batch(((64, 64), boxes)))
+    actual = losses_of(model, make_batch(((64, 64), boxes + WITHOUT_AREA)))
+    assert actual == expected
+
+
+@torch.no_grad()
+def test_an_object_on_or_over_the_edge_is_trained_on(model):
+    nothing = losses_of(model.train(), make_batch(((64, 64), [])))["loss"]
+    for box in ON_THE_EDGE[:2] + OVER_THE_EDGE[:2]:
+        assert losses_of(model, make_batch(((64, 64), [box])))["loss"] > nothing, box
+
+
+@torch.no_grad()
+def test_a_prediction_does_not_depend_on_the_batch(model):
+    batch = make_batch(((70, 45), []), ((33, 101), []))
+    together = model.eval().test_step(copy.deepcopy(batch))[0].pred_instances
+    alone = model.test_step({key: values[:1] for key, values in batch.items()})[0].pred_instances
+    assert len(alone) and (alone.bboxes >= 0).all() and (alone.bboxes[:, 2] <= 45).all()
+    for name, values in alone.items():
+        assert_close(together[name], values, 1e-6, name)
+
+
+@needs_current_torch
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+@pytest.mark.parametrize("name", TINY_CONFIGS)
+def test_mixed_precision_keeps_losses_and_coordinates_in_float32(name, precision):
+    batch = make_batch(((64, 96), [BOX]), ((64, 64), ON_THE_EDGE))
+    model = build_model(load_config(name, **{"model.test_cfg.score_thr": 0.0}))
+    expected = losses_of(model, batch)["loss"]
+    model.precision = precision
+    actual = losses_of(model, batch)["loss"]
+    assert actual.dtype == torch.float32 and actual != expected
+    assert_close(actual, expected, 0.1)
+    with torch.no_grad():
+        assert model.eval().test_step(batch)[0].pred_instances.bboxes.dtype == torch.float32
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_pipelines_hand_over_uint8(name, shapes):
+    cfg = load_config(name)
+    record = dict(img_path=str(shapes / "images" / "00000.jpg"), instances=[])
+    for loader in (cfg.train_dataloader, cfg.val_dataloader, cfg.test_dataloader):
+        assert Compose(loader.dataset.pipeline)(dict(record))["inputs"].dtype == torch.uint8
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("name", TINY_CONFIGS)
+def test_tta_gives_mirrored_results_for_a_mirrored_image(name):
+    cfg = load_config(name, **{"model.test_cfg.score_thr": 0.0})
+    views = Compose([dict(cfg.tta_pipeline[1], scales=[(96, 64), (192, 128)])])
+    model = MODELS.build(dict(cfg.tta_model, module=build_model(cfg))).eval()
+    image = torch.randint(256, (64, 96, 3), dtype=torch.uint8)
+    plain, mirrored = (
+        model.test_step(pseudo_collate([views(dict(img=pixels.numpy(), ori_shape=(64, 96)))]))[0]
+        for pixels in (image, image.flip(1))
+    )
+    plain, mirrored = plain.pred_instances[:10], mirrored.pred_instances[:10]
+    x1, y1, x2, y2 = mirrored.bboxes.T
+    assert_close(torch.stack([96 - x2, y1, 96 - x1, y2], 1), plain.bboxes, 1e-5)
+    assert_close(96 - mirrored.points[..., 0], plain.points[..., 0], 1e-5)
