@@ -13,5 +13,6 @@ model = dict(
         stacked_convs=1,
         point_strides=[8, 16, 32, 64],
         norm_cfg=norm_cfg,
+        loss_cls=dict(loss_weight=3.0),  # from scratch, classes are slower to learn than boxes
     ),
 )

@@ -1,13 +1,13 @@
 # Data and schedule for the slim models, which learn from scratch on a laptop's CPU.
 _base_ = ["coco.py", "adamw_cosine.py", "runtime.py"]
 
-recipe = dict(lr=2e-3, warmup_steps=100, epochs=12, min_images_seen=12000)
+recipe = dict(batch_size=4, lr=2e-3, warmup_steps=100, epochs=12, min_images_seen=12000)
 train_cfg = dict(max_epochs=recipe["epochs"])
-optim_wrapper = dict(optimizer=dict(lr=recipe["lr"]))
+optim_wrapper = dict(optimizer=dict(lr=recipe["lr"], betas=(0.9, 0.99)))
 param_scheduler = dict(warmup_steps=recipe["warmup_steps"])
 
 train_dataloader = dict(
-    batch_size=8,
+    batch_size=recipe["batch_size"],
     dataset=dict(
         pipeline=[
             dict(type="LoadImageFromFile"),

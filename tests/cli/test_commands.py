@@ -58,7 +58,7 @@ def test_a_killed_run_resumes(shapes, tmp_path):
     assert not (tmp_path / "epoch_6.pth").exists()
     run_command(*command, "--resume")
     last = read_checkpoint(tmp_path / "epoch_6.pth")
-    assert last["meta"]["iter"] == last["optimizer"]["state"][0]["step"] == 12
+    assert last["meta"]["iter"] == last["optimizer"]["state"][0]["step"] == 6 * 4
     assert "resumed epoch" in max(tmp_path.glob("*/*.log")).read_text()
 
 
