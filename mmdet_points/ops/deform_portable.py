@@ -1,5 +1,6 @@
 """`deform_linear` in plain PyTorch: a bilinear sample is a weighted bag of four table rows."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -29,8 +30,7 @@ def deform_linear(
     corners, shares = (
         tensor.flatten(0, 1).flatten(1).T.contiguous() for tensor in (corners, shares)
     )
-    samples = F.embedding_bag(corners, rows.detach(), per_sample_weights=shares, mode="sum")
-    samples = _RowsGradient.apply(samples, rows, corners, shares.detach())
+    samples = _WeightedRows.apply(rows, corners, shares)
     samples = samples.to(table.dtype).view(outputs, taps, groups, group_channels)
     weight = weight.reshape(groups, out_channels // groups, taps * group_channels)
     result = samples.permute(2, 0, 1, 3).flatten(2) @ weight.mT  # (groups, M, O / groups)
@@ -48,29 +48,33 @@ def _neighbours(position: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
     return nearest, torch.stack([1 - fraction, fraction]) * inside
 
 
-class _RowsGradient(torch.autograd.Function):
-    """Passes the samples on, and sends their gradient to the rows that they were read from.
+class _WeightedRows(torch.autograd.Function):
+    """Sums the rows at (S, 4) corners, each times its share.
 
     A row's gradient is itself a weighted bag, of the samples that read it. Computed as one, it
     takes a third of the time of `embedding_bag`'s own backward pass.
     """
 
     @staticmethod
-    def forward(ctx: Any, samples: Tensor, rows: Tensor, corners: Tensor, shares: Tensor) -> Tensor:
-        ctx.save_for_backward(corners, shares)
-        ctx.row_count = len(rows)
-        return samples.view_as(samples)
+    def forward(ctx: Any, rows: Tensor, corners: Tensor, shares: Tensor) -> Tensor:
+        ctx.save_for_backward(rows, corners, shares)
+        # Detached, or `embedding_bag` takes a slower path, to prepare for its backward pass.
+        return F.embedding_bag(
+            corners, rows.detach(), per_sample_weights=shares.detach(), mode="sum"
+        )
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        if not ctx.needs_input_grad[1]:
-            return grad, None, None, None
-        corners, shares = ctx.saved_tensors
-        read_rows, order = corners.flatten().sort(stable=True)
-        every_row = torch.arange(ctx.row_count, dtype=read_rows.dtype, device=grad.device)
-        starts = torch.searchsorted(read_rows, every_row)
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, Tensor]:
+        rows, corners, shares = (tensor.detach() for tensor in ctx.saved_tensors)
+        grad, corners = grad.contiguous(), corners.flatten()
+        count = partial(torch.arange, dtype=corners.dtype, device=grad.device)
+        shares_grad = torch.ops.aten._embedding_bag_per_sample_weights_backward(
+            grad, rows, corners, count(0, len(corners), 4), count(len(corners)) >> 2, 0
+        )
+        read_rows, order = corners.sort(stable=True)
+        starts = torch.searchsorted(read_rows, count(len(rows)))
         weights = shares.flatten().index_select(0, order)
         rows_grad = F.embedding_bag(
             order >> 2, grad, starts, per_sample_weights=weights, mode="sum"
         )
-        return grad, rows_grad, None, None
+        return rows_grad, None, shares_grad.view_as(shares)
