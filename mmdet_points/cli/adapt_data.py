@@ -30,7 +30,7 @@ def use_data(settings: Settings, root: str, loops: Sequence[str]) -> None:
                 "configs, set the paths in the config."
             )
         split = find_split(root, "train" if loop == "train" else "val")
-        settings.adapt(f"{key}.data_root", None)
+        settings.adapt(f"{key}.data_root", root)
         settings.adapt(f"{key}.ann_file", str(split.annotations), "--data")
         settings.adapt(f"{key}.data_prefix.img", f"{split.images}/", "--data")
 
@@ -41,6 +41,12 @@ def annotations_of(settings: Settings, loop: str) -> Annotations | None:
         return None
     root, name = settings.get(f"{key}.data_root"), settings.get(f"{key}.ann_file")
     return read_annotations(Path(root or "", name))
+
+
+def images_an_epoch(settings: Settings, annotations: Annotations) -> int:
+    subset = settings.get(f"{dataset_key(settings, 'train')}.indices") or annotations.images
+    count = abs(subset) if isinstance(subset, int) else len(subset)
+    return count * (settings.get("train_dataloader.dataset.times") or 1)
 
 
 def score_against_own_file(settings: Settings, loop: str) -> None:
@@ -64,6 +70,8 @@ def use_classes(settings: Settings, classes: Sequence[str], loops: Sequence[str]
             )
         if key := dataset_key(settings, loop):
             dataset = settings.get(key)
+            if dataset.type == "CocoDataset":
+                _require_same_order(settings, loop, classes)
             dataset.metainfo = dict(dataset.get("metainfo") or {}, classes=tuple(classes))
     for key, part in _parts_with_classes(settings.cfg.model, "model"):
         if part["num_classes"] == len(classes):
@@ -75,6 +83,15 @@ def use_classes(settings: Settings, classes: Sequence[str], loops: Sequence[str]
             )
         settings.changes.append(f"{key}.num_classes: {COCO_CLASSES} -> {len(classes)} {classes}")
         part["num_classes"] = len(classes)
+
+
+def _require_same_order(settings: Settings, loop: str, classes: Sequence[str]) -> None:
+    annotations = annotations_of(settings, loop)
+    if annotations and [name for name in annotations.classes if name in classes] != list(classes):
+        raise UserError(
+            f"Stock's CocoDataset numbers classes as {annotations.path} lists them, "
+            f"{list(annotations.classes)}, but the model's are {list(classes)}."
+        )
 
 
 def _parts_with_classes(node: Any, key: str) -> Iterator[tuple[str, Any]]:

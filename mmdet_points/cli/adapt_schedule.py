@@ -12,18 +12,18 @@ MAX_WARMUP_SHARE = 0.1
 def fit_recipe(settings: Settings, images: int, processes: int, epochs: int | None) -> None:
     """For our configs, whose `recipe` holds the values as they were published.
 
-    A value that differs from the recipe's has been set by the user, or adapted before, and stays.
+    A value that differs from the recipe's, or that the config's own file states, is the user's.
     """
     recipe = settings.cfg.recipe
 
     def adapt(key: str, published: Any, value: Any, reason: str) -> None:
-        if settings.get(key) == published:
+        if settings.get(key) == published and not settings.is_stated(key):
             settings.adapt(key, value, reason)
 
     per_step = settings.cfg.train_dataloader.batch_size * processes
     if epochs is not None:
         set_epochs(settings, epochs)
-    else:
+    elif settings.get("param_scheduler.type") == "WarmupDecayLR":  # others would not stretch
         enough = max(math.ceil(recipe.min_images_seen / images), recipe.epochs)
         adapt("train_cfg.max_epochs", recipe.epochs, enough, f"only {images} images an epoch")
     epochs = settings.get("train_cfg.max_epochs")

@@ -1,6 +1,8 @@
 """A config on its way to the Runner: the user's overrides first, then our adaptations."""
 
+import ast
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +38,16 @@ class Settings:
     def is_overridden(self, key: str) -> bool:
         return any(f"{key}.".startswith(f"{given}.") for given in self.overrides)
 
+    def is_stated(self, key: str) -> bool:
+        """Whether the config's own file, as opposed to its bases, gives this key a plain value."""
+        statements = ast.parse(self.path.read_bytes()).body if self.path.suffix == ".py" else []
+        return any(
+            key in _stated_keys(ast.unparse(target).removeprefix("_base_."), statement.value)
+            for statement in statements
+            if isinstance(statement, ast.Assign)
+            for target in statement.targets
+        )
+
     def adapt(self, key: str, value: Any, reason: str | None = None) -> None:
         """Sets a value unless the user has. A change with a reason is logged."""
         before = self.get(key)
@@ -60,9 +72,18 @@ class Settings:
         return self.get("model.type") == "PointDetector"
 
 
+def _stated_keys(key: str, value: ast.expr) -> Iterator[str]:
+    if isinstance(value, ast.Constant):
+        yield key
+    for keyword in value.keywords if isinstance(value, ast.Call) else ():
+        yield from _stated_keys(f"{key}.{keyword.arg}", keyword.value)
+
+
 def _find_config(name: str) -> Path:
-    for path in (Path(name), SHIPPED_CONFIGS / f"{Path(name).name.removesuffix('.py')}.py"):
-        if path.is_file():
-            return path
+    path = Path(name)
+    if not path.is_file() and path.parent in (Path(), Path("configs")):
+        path = SHIPPED_CONFIGS / f"{path.name.removesuffix('.py')}.py"
+    if path.is_file():
+        return path
     shipped = ", ".join(sorted(path.name for path in SHIPPED_CONFIGS.glob("*.py")))
     raise UserError(f"There is no config {name}. Those that come with the package are {shipped}.")

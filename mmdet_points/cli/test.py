@@ -43,7 +43,7 @@ def configure(settings: Settings, arguments: Namespace, classes: list[str] | Non
     cfg.update(load_from=None, resume=False)
     running.drop_pretrained(cfg.model)
     if arguments.data:
-        adapt_data.use_data(settings, arguments.data, ["test"])
+        adapt_data.use_data(settings, str(Path(arguments.data).expanduser().absolute()), ["test"])
     annotations = adapt_data.annotations_of(settings, "test")
     if annotations is not None and (arguments.data or settings.is_ours):
         named = classes or adapt_data.configured_classes(settings, "test") or annotations.classes

@@ -9,8 +9,17 @@ from ..errors import UserError
 from . import adapt_data, adapt_schedule, running, work_dirs
 from .settings import Settings
 
-# A resumed run takes these from its checkpoint, unless they are given again.
-REMEMBERED = ("data", "epochs", "batch_size", "precision")
+# A resumed run takes these flags from its checkpoint, unless they are given again. Then they also
+# replace a remembered --cfg-options entry for their key.
+REMEMBERED = dict(
+    data=None,
+    epochs="train_cfg.max_epochs",
+    batch_size="train_dataloader.batch_size",
+    precision="model.precision",
+    amp=None,
+    no_compile=None,
+    auto_scale_lr=None,
+)
 
 
 def run(arguments: Namespace) -> None:
@@ -43,7 +52,7 @@ def configure(settings: Settings, arguments: Namespace) -> list[str] | None:
         adapt_data.use_classes(settings, classes, loops)
         adapt_data.score_against_own_file(settings, "val")
     if annotations is not None and annotations.images and "recipe" in cfg:
-        images = len(annotations.images) * (settings.get("train_dataloader.dataset.times") or 1)
+        images = adapt_data.images_an_epoch(settings, annotations)
         adapt_schedule.fit_recipe(settings, images, get_world_size(), arguments.epochs)
     elif arguments.epochs:
         adapt_schedule.set_epochs(settings, arguments.epochs)
@@ -75,9 +84,11 @@ def _resume(settings: Settings, arguments: Namespace, work_dir: Path | None) -> 
     if work_dir is not None and arguments.resume == "auto":
         source = work_dirs.last_checkpoint(work_dir)
     settings.cfg.resume = source is not None
+    if work_dir is not None and not (source and source.resolve().parent == work_dir.resolve()):
+        work_dirs.require_no_checkpoints(work_dir, resuming=bool(arguments.resume))
     if source is None:
-        if work_dir is not None:
-            work_dirs.require_no_checkpoints(work_dir, resuming=bool(arguments.resume))
+        if arguments.resume:
+            print(f"{work_dir} holds no checkpoint yet, so the run starts afresh.", flush=True)
         return None
 
     checkpoint = read_checkpoint(source)
@@ -87,9 +98,11 @@ def _resume(settings: Settings, arguments: Namespace, work_dir: Path | None) -> 
             f"pass --cfg-options load_from={source}."
         )
     earlier = checkpoint.get(KEY, {}).get("config", {}).get("command", {})
+    replaced = {key for name, key in REMEMBERED.items() if getattr(arguments, name)}
+    kept = [o for o in earlier.get("cfg_options", ()) if o.partition("=")[0] not in replaced]
+    arguments.cfg_options = [*kept, *arguments.cfg_options]
     for name in REMEMBERED:
         setattr(arguments, name, getattr(arguments, name) or earlier.get(name))
-    arguments.cfg_options = [*earlier.get("cfg_options", ()), *arguments.cfg_options]
     settings.override(arguments.cfg_options)
     settings.cfg.update(resume=True, load_from=str(source))
     return classes_of(checkpoint)

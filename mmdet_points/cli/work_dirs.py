@@ -44,5 +44,7 @@ def last_checkpoint(work_dir: Path) -> Path | None:
 
 def require_no_checkpoints(work_dir: Path, resuming: bool) -> None:
     if any(work_dir.glob("*.pth")):
-        remedy = "None is marked as the last: pass --resume FILE" if resuming else "Pass --resume"
-        raise UserError(f"{work_dir} already holds checkpoints. {remedy}, or another --work-dir.")
+        remedy = "Name one of them after --resume" if resuming else "Pass --resume"
+        raise UserError(
+            f"{work_dir} already holds checkpoints. {remedy}, or pass another --work-dir."
+        )

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from ..models.ground_truth import GroundTruth
 from ..ops import backend
+from ..stack.torch_features import compile_backward_eagerly
 
 Losses = Callable[[Tensor, GroundTruth], dict[str, Tensor]]
 Shape = tuple[int, int, int]  # batch size, height, width
@@ -66,6 +67,7 @@ def object_slots(count: int) -> int:
 
 class CompiledLosses:
     def __init__(self, eager: Losses, buckets: ShapeBuckets, **options: object) -> None:
+        compile_backward_eagerly()
         self.eager, self.buckets = eager, buckets
         self.compiled: Losses | None = torch.compile(eager, dynamic=False, **options)  # type: ignore[call-overload]
 
@@ -77,12 +79,12 @@ class CompiledLosses:
         images = F.pad(images, (0, bucket[2] - width, 0, bucket[1] - height))
         truth = truth.with_slots(object_slots(truth.boxes.shape[1]))
         for tensor in truth.by_object():
-            torch._dynamo.mark_dynamic(tensor, 1)
+            torch._dynamo.maybe_mark_dynamic(tensor, 1)
         torch.compiler.cudagraph_mark_step_begin()
         try:
             return self.compiled(images.contiguous(memory_format=torch.channels_last), truth)
-        except torch._dynamo.exc.TorchDynamoException as error:
-            _go_on_uncompiled(str(error).strip().splitlines()[0], logging.WARNING)
+        except Exception as error:  # one that is not the compiler's comes again, uncompiled
+            _go_on_uncompiled(repr(error)[:200], logging.WARNING)
             self.compiled = None
             return self.eager(images, truth)
 

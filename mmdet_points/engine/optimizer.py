@@ -21,6 +21,10 @@ class FastOptimWrapper(OptimWrapper):
         super().__init__(**wrapper)
         self.weights = [p for group in self.optimizer.param_groups for p in group["params"]]
         self.scaler = grad_scaler(self.weights[0].device, enabled=loss_scaling)
+        # Fused SGD leaves its momentum uninitialised if the scaler skips the first step.
+        if loss_scaling and isinstance(self.optimizer, torch.optim.SGD):
+            for weight in self.weights:
+                self.optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
 
     def backward(self, loss: Tensor, **kwargs: Any) -> None:
         super().backward(self.scaler.scale(loss), **kwargs)

@@ -74,4 +74,8 @@ def rows_holding(needed: Tensor) -> Rows:
     A CPU gains by computing only the marked ones. A GPU would have to wait for their count, and a
     compiled graph needs fixed shapes, so those take every row.
     """
-    return needed.nonzero()[:, 0] if needed.is_cpu and not is_compiling() else slice(None)
+    if not needed.is_cpu or is_compiling():
+        return slice(None)
+    needed = needed.clone()
+    needed[0] = True  # on no rows, some losses cut the graph, which would stall a distributed run
+    return needed.nonzero()[:, 0]

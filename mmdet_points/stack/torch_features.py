@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 import torch._dynamo
+import torch._functorch.config
 from torch import Tensor
 
 PRECISIONS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
@@ -28,8 +29,15 @@ def grad_scaler(device: torch.device, enabled: bool) -> Any:
 
 
 def has_fused_step(optimizer: type, device: torch.device) -> bool:
-    on_device = device.type == "cuda" or (device.type == "cpu" and torch.__version__ >= "2.4")
-    return on_device and "fused" in inspect.signature(optimizer).parameters
+    # Before 2.4 it is for CUDA only, and refuses 1x1 channels-last weights over their strides.
+    is_supported = device.type in ("cuda", "cpu") and torch.__version__ >= "2.4"
+    return is_supported and "fused" in inspect.signature(optimizer).parameters
+
+
+def compile_backward_eagerly() -> None:
+    """So that a compiler's failure shows in the forward call, from which one can still turn back."""
+    if hasattr(torch._functorch.config, "force_non_lazy_backward_lowering"):
+        torch._functorch.config.force_non_lazy_backward_lowering = True
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:

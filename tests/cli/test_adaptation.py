@@ -9,7 +9,7 @@ from mmdet_points.cli.arguments import parse
 from mmdet_points.cli.settings import Settings
 from mmdet_points.datasets.synthetic import CLASSES
 from mmdet_points.errors import UserError
-from tests.helpers import CONFIGS, ROOT, STOCK_CONFIGS
+from tests.helpers import CONFIGS, ROOT, STOCK_CONFIGS, copy_with_edits
 
 LR = "optim_wrapper.optimizer.lr"
 
@@ -68,6 +68,23 @@ def test_the_users_values_win(adapted, tmp_path):
     text = "optim_wrapper = dict(optimizer=dict(lr=0.005))\ntrain_cfg = dict(max_epochs=3)"
     in_file = adapted(own_config(tmp_path, text))
     assert (in_file.get(LR), in_file.get("train_cfg.max_epochs")) == (0.005, 3)
+
+
+def test_a_published_value_stated_in_the_users_file_wins_too(adapted, tmp_path):
+    text = "optim_wrapper = dict(optimizer=dict(lr=0.01))\n_base_.train_cfg.max_epochs = 12"
+    settings = adapted(own_config(tmp_path, text))
+    assert (settings.get(LR), settings.get("train_cfg.max_epochs")) == (0.01, 12)
+
+
+def test_a_fixed_schedule_is_not_outlasted(adapted, tmp_path):
+    text = "param_scheduler = [dict(type='MultiStepLR', milestones=[8, 11])]"
+    assert adapted(own_config(tmp_path, text)).get("train_cfg.max_epochs") == 12
+
+
+def test_a_stock_data_set_refuses_classes_in_another_order(adapted, shapes, tmp_path):
+    data = copy_with_edits(shapes, tmp_path, lambda c: c["categories"].reverse(), ["val"])
+    with pytest.raises(UserError, match="numbers classes as"):
+        adapted(STOCK_CONFIGS / "retinanet/retinanet_r50_fpn_1x_coco.py", "--data", data)
 
 
 def test_a_dumped_config_is_not_adapted_twice(adapted, tmp_path):

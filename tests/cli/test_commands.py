@@ -41,7 +41,7 @@ def test_default_work_directories_are_numbered(shapes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     no_validation = ("--cfg-options", "val_cfg=None", "val_dataloader=None", "val_evaluator=None")
     for _ in range(2):
-        run_command("train", TINY, "--data", shapes, "--epochs", 1, *no_validation)
+        run_command("train", TINY, "--data", shapes, *no_validation, "train_cfg.max_epochs=1")
     run_command("train", TINY, "--resume", "--epochs", 2)
     runs = tmp_path / "work_dirs" / "reppoints_tiny"
     assert [read_checkpoint(runs / n / "best.pth")["meta"]["epoch"] for n in "12"] == [1, 2]
@@ -106,6 +106,8 @@ def test_a_stock_config_trains_resumes_and_tests(shapes, tmp_path):
     [
         ("train reppoints_r50_fpn.py", r"data/coco/annotations/instances_train2017.json.*--data"),
         ("train nothing.py", "There is no config nothing.py"),
+        ("train typo/{tiny}", "There is no config typo"),
+        ("train {tiny} --resume elsewhere/epoch_1.pth --work-dir {run}", "already holds"),
         ("train {tiny} --data nowhere", "is not a folder"),
         ("train {tiny} --data {data} --resume", "no run in work_dirs"),
         ("train {tiny} --data {data} --work-dir {run}", "already holds checkpoints"),

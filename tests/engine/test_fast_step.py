@@ -109,6 +109,21 @@ def test_the_optimiser_steps_as_stocks_does(precision):
         assert_close(ours.get_parameter(name), parameter, 1e-5, name)
 
 
+@needs_current_torch
+def test_an_overflow_in_the_first_step_leaves_no_trace():
+    cfg = load_config("reppoints_tiny.py", **{"model.precision": "fp16"})
+    model = build_model(cfg)
+    optimizer = dict(type="SGD", lr=0.5, momentum=0.9)
+    wrapper = build_optim_wrapper(
+        model, dict(cfg.optim_wrapper, optimizer=optimizer, clip_grad=None)
+    )
+    before = [parameter.clone() for parameter in model.parameters()]
+    for slope in (torch.inf, 1.0):
+        wrapper.update_params(slope * sum(parameter.sum() for parameter in model.parameters()))
+    for parameter, start in zip(model.parameters(), before, strict=True):
+        assert_close(parameter, start - 0.5, 1e-6)
+
+
 def test_losses_are_fetched_only_to_be_printed():
     hub = MessageHub("deferred")
     loader = torch.utils.data.DataLoader(range(5))

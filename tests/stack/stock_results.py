@@ -41,6 +41,7 @@ def step_and_predict(cfg):
     init_default_scope("mmdet")
     torch.manual_seed(0)
     model = MODELS.build(cfg.model)
+    model.init_weights()
     batch = demo_mm_inputs(2, [[3, 128, 128]] * 2, num_items=[2, 3], with_mask=True)
     before = [parameter.clone() for parameter in model.parameters()]
     optimizer = OptimWrapper(torch.optim.SGD(model.parameters(), 1e-2), clip_grad=dict(max_norm=1))
