@@ -35,7 +35,7 @@ def has_fused_step(optimizer: type, device: torch.device) -> bool:
 
 
 def compile_backward_eagerly() -> None:
-    """So that a compiler's failure shows in the forward call, from which one can still turn back."""
+    """So that a compiler's failure shows in the forward call, where one can still turn back."""
     if hasattr(torch._functorch.config, "force_non_lazy_backward_lowering"):
         torch._functorch.config.force_non_lazy_backward_lowering = True
 

@@ -44,7 +44,9 @@ def step_and_predict(cfg):
     model.init_weights()
     batch = demo_mm_inputs(2, [[3, 128, 128]] * 2, num_items=[2, 3], with_mask=True)
     before = [parameter.clone() for parameter in model.parameters()]
-    optimizer = OptimWrapper(torch.optim.SGD(model.parameters(), 1e-2), clip_grad=dict(max_norm=1))
+    optimizer = OptimWrapper(
+        torch.optim.SGD(model.parameters(), 1e-2), clip_grad=dict(type="value", clip_value=0.01)
+    )
     losses = model.train_step(batch, optimizer)
     moved = sum(not a.equal(b) for a, b in zip(before, model.parameters(), strict=True))
     for sample in batch["data_samples"]:
