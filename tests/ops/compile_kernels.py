@@ -8,22 +8,23 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from mmdet_points.ops import deform_kernels, deform_triton
+from mmdet_points.ops import deform_kernels, deform_triton, pooling_kernels, pooling_triton
 
 NAMES = {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}
 SINGLE = ("positions", "mask", "table_grad", "positions_grad", "mask_grad")
 
 
 def compile_kernel(kernel, settings, dtype, masked, capability):
-    options = {name: settings.pop(name) for name in ("num_warps", "num_stages")}
+    options = {name: settings.pop(name) for name in ("num_warps", "num_stages") if name in settings}
     constants = settings if masked else dict(settings, mask=None)
-    types = dict.fromkeys(SINGLE, "*fp32") | dict(maps="*i32", outputs="i32", samples="i32")
+    types = dict.fromkeys(SINGLE, "*fp32") | dict(maps="*i32", records="*i8")
+    types |= dict.fromkeys(("outputs", "samples", "lanes", "length", "inner"), "i32")
     types |= dict.fromkeys(constants, "constexpr")
     signature = {name: types.get(name, f"*{NAMES[dtype]}") for name in kernel.arg_names}
     aligned = {
         (index,): [["tt.divisibility", 16]]
-        for index, kind in enumerate(signature.values())
-        if kind.startswith("*")
+        for index, (name, kind) in enumerate(signature.items())
+        if kind.startswith("*") or name in ("lanes", "inner")
     }
     source = ASTSource(kernel, signature, constants, aligned)
     return triton.compile(source, GPUTarget("cuda", capability, 32), options)
@@ -40,9 +41,22 @@ def compile_all():
             (deform_kernels.backward, deform_triton.backward_settings(table, positions)),
         ):
             yield kernel, dtype, compile_kernel(kernel, settings, dtype, masked, capability)
+    for capability, kernel in itertools.product(
+        (80, 90), (pooling_kernels.forward, pooling_kernels.backward)
+    ):
+        settings = dict(pooling_triton.SETTINGS, REVERSE=capability == 80)
+        yield (
+            kernel,
+            torch.bfloat16,
+            compile_kernel(kernel, settings, torch.bfloat16, True, capability),
+        )
 
 
 if __name__ == "__main__":
     for kernel, dtype, compiled in compile_all():
-        facts = dict(kernel=kernel.__name__, dtype=NAMES[dtype], shared=compiled.metadata.shared)
+        facts = dict(
+            kernel=f"{kernel.__module__}.{kernel.__name__}",
+            dtype=NAMES[dtype],
+            shared=compiled.metadata.shared,
+        )
         print(json.dumps(dict(facts, tensor_cores="mma" in compiled.asm["ptx"])))

@@ -1,0 +1,23 @@
+"""Corner pooling (Law and Deng, 2018): a running maximum along one axis of a map."""
+
+from torch import Tensor
+
+from . import backend
+
+if backend.TRITON_OBSTACLE is None:
+    from . import pooling_triton
+
+# The axis of a (B, C, H, W) map, and whether the maximum runs from its end.
+_DIRECTIONS = {"top": (2, True), "bottom": (2, False), "left": (3, True), "right": (3, False)}
+
+
+def corner_pool(input: Tensor, direction: str) -> Tensor:
+    """Each cell takes the maximum of itself and all cells behind it: below it for "top", to its
+    right for "left", and so on. Of tied cells, the nearest receives the gradient, as in mmcv."""
+    if direction not in _DIRECTIONS:
+        raise ValueError(f"expected a direction in {list(_DIRECTIONS)}, got {direction!r}")
+    axis, reverse = _DIRECTIONS[direction]
+    if backend.use_triton(input):
+        cells = pooling_triton.running_max(input.permute(0, 2, 3, 1), axis - 1, reverse)
+        return cells.permute(0, 3, 1, 2)
+    return input.flip(axis).cummax(axis).values.flip(axis) if reverse else input.cummax(axis).values

@@ -1,0 +1,44 @@
+import mmcv.ops
+import pytest
+import torch
+
+from mmdet_points.ops import corner_pool
+from tests.helpers import needs_current_torch
+
+DIRECTIONS = ["top", "bottom", "left", "right"]
+
+
+def naive(x, direction):
+    """A loop in which the nearest of tied cells wins."""
+    axis = 2 if direction in ("top", "bottom") else 3
+    step = -1 if direction in ("top", "left") else 1
+    pooled = []
+    for line in x.unbind(axis)[::step]:
+        pooled.append(torch.where(line >= pooled[-1], line, pooled[-1]) if pooled else line)
+    return torch.stack(pooled[::step], axis)
+
+
+def with_gradient(pool, x, direction):
+    x = x.clone().requires_grad_()
+    pooled = pool(x, direction)
+    pooled.backward(torch.arange(x.numel()).view(x.shape).remainder(7).to(x))
+    return pooled.detach().float().cpu(), x.grad.float().cpu()
+
+
+@pytest.mark.parametrize("direction", DIRECTIONS)
+@pytest.mark.parametrize("shape", [(2, 3, 5, 7), (1, 70, 1, 4), (3, 1, 9, 1)])
+def test_equals_a_loop_and_mmcv_with_ties(device, direction, shape):
+    x = torch.randint(-2, 2, shape).float()
+    actual = with_gradient(corner_pool, x.to(device), direction)
+    for reference in (naive, lambda x, direction: mmcv.ops.CornerPool(direction)(x)):
+        torch.testing.assert_close(actual, with_gradient(reference, x, direction), rtol=0, atol=0)
+
+
+@needs_current_torch
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_compiles_in_half_precision(device, dtype):
+    torch._dynamo.reset()
+    x = torch.randint(-9, 9, (2, 4, 6, 5)).float()
+    compiled = torch.compile(corner_pool, fullgraph=True, backend="aot_eager")
+    actual = with_gradient(compiled, x.to(device, dtype), "left")
+    torch.testing.assert_close(actual, with_gradient(naive, x, "left"), rtol=0, atol=0)
