@@ -4,7 +4,7 @@ _base_ = ["_base_/reppoints.py", "_base_/tiny.py"]
 width = 48
 norm_cfg = dict(type="GN", num_groups=8)
 model = dict(
-    backbone=dict(depth=18, base_channels=16, frozen_stages=-1, norm_eval=False, init_cfg=None),
+    backbone=_base_.slim_resnet,
     neck=dict(in_channels=[16, 32, 64, 128], out_channels=width, num_outs=4, norm_cfg=norm_cfg),
     bbox_head=dict(
         in_channels=width,

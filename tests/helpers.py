@@ -12,8 +12,12 @@ from mmdet.structures import DetDataSample
 from mmengine.config import Config
 from mmengine.structures import InstanceData
 
-from mmdet_points.cli import main
+from mmdet_points.cli import main, train
+from mmdet_points.cli.arguments import parse
 from mmdet_points.cli.running import drop_pretrained
+from mmdet_points.cli.settings import Settings
+from mmdet_points.datasets.landmark_boxes import LandmarkBoxes
+from mmdet_points.geometry.boxes import box_centers, box_sizes
 from mmdet_points.stack import mmcv_ext
 
 ROOT = Path(__file__).parents[1]
@@ -45,6 +49,14 @@ def load_config(name, **overrides):
     return cfg
 
 
+def adapted_config(config, data, *flags):
+    """The settings that `train` would run with."""
+    arguments = parse(["train", str(config), "--data", str(data), *map(str, flags)])
+    settings = Settings(arguments.config, arguments.cfg_options)
+    train.configure(settings, arguments)
+    return settings
+
+
 def build_model(cfg):
     """With random weights that behave like trained ones: no layer starts at zero or explodes."""
     torch.manual_seed(0)
@@ -56,14 +68,29 @@ def build_model(cfg):
     return model
 
 
-def make_batch(*images):
+def with_landmarks(boxes):
+    """Every kind of landmark, on the ellipse within each box."""
+
+    def ellipse(count):
+        angles = torch.arange(count) * (2 * torch.pi / count)
+        ring = -torch.stack([angles.sin(), angles.cos()], 1)
+        points = box_centers(boxes)[:, None] + box_sizes(boxes)[:, None] / 2 * ring
+        return torch.nn.functional.pad(points, (0, 1), value=1)
+
+    landmarks = dict(extremes=ellipse(4), contours=ellipse(36), keypoints=ellipse(17))
+    return LandmarkBoxes(boxes, landmarks, {})
+
+
+def make_batch(*images, classes=1):
     """A loader's batch from ((height, width), boxes) pairs, with noise for pixels."""
     generator = torch.Generator().manual_seed(0)
     inputs, samples = [], []
     for shape, boxes in images:
         boxes = torch.as_tensor(boxes, dtype=torch.float32).reshape(-1, 4)
         sample = DetDataSample(metainfo=dict(img_shape=shape, ori_shape=shape, scale_factor=(1, 1)))
-        sample.gt_instances = InstanceData(bboxes=boxes, labels=torch.arange(len(boxes)) % 3)
+        sample.gt_instances = InstanceData(
+            bboxes=with_landmarks(boxes), labels=torch.arange(len(boxes)) % classes
+        )
         inputs.append(torch.randint(256, (3, *shape), dtype=torch.uint8, generator=generator))
         samples.append(sample)
     return dict(inputs=inputs, data_samples=samples)

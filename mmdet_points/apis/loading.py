@@ -24,7 +24,7 @@ def load_detector(checkpoint: str | Path, device: str | torch.device = "cpu") ->
     with DefaultScope.overwrite_default_scope("mmdet"):
         model = MODELS.build(cfg.model)
     load_weights(model, content, checkpoint)
-    model.cfg, model.dataset_meta = cfg, dict(classes=content[KEY]["classes"])
+    model.cfg, model.dataset_meta = cfg, {key: content[KEY][key] for key in ("classes", "skeleton")}
     return model.to(device).eval()
 
 

@@ -8,7 +8,18 @@ from ..datasets import Annotations, find_split, read_annotations
 from ..errors import UserError
 from .settings import Settings
 
-COCO_CLASSES = 80  # what every published config says, so not a choice of the user's
+COCO_CLASSES = 80  # what a published config says, unless its recipe differs: not the user's choice
+HEAD = "model.bbox_head"
+
+
+def tasks_of(settings: Settings) -> list[str]:
+    """Those of a head that learns from masks or keypoints; none for one that knows only boxes."""
+    return list(settings.get(f"{HEAD}.tasks") or ())
+
+
+def is_pose_model(settings: Settings) -> bool:
+    """Such a model detects only the classes that have a skeleton."""
+    return "keypoints" in (settings.get(f"{HEAD}.classify_at"), *tasks_of(settings)[:1])
 
 
 def dataset_key(settings: Settings, loop: str) -> str | None:
@@ -19,7 +30,9 @@ def dataset_key(settings: Settings, loop: str) -> str | None:
     return key if settings.get(f"{key}.type") in ("PointCocoDataset", "CocoDataset") else None
 
 
-def use_data(settings: Settings, root: str, loops: Sequence[str]) -> None:
+def use_data(
+    settings: Settings, root: str, loops: Sequence[str], scored_split: str = "val"
+) -> None:
     for loop in loops:
         key = dataset_key(settings, loop)
         metric = settings.get(f"{loop}_evaluator.type")
@@ -29,7 +42,13 @@ def use_data(settings: Settings, root: str, loops: Sequence[str]) -> None:
                 "RepeatDataset or ClassBalancedDataset, scored by one CocoMetric. For other "
                 "configs, set the paths in the config."
             )
-        split = find_split(root, "train" if loop == "train" else "val")
+        split = find_split(root, "train" if loop == "train" else scored_split)
+        if is_pose_model(settings):
+            split = split._replace(annotations=split.keypoints or split.annotations)
+        elif "keypoints" in tasks_of(settings):
+            settings.adapt(
+                f"{key}.keypoint_file", split.keypoints and str(split.keypoints), "--data"
+            )
         settings.adapt(f"{key}.data_root", root)
         settings.adapt(f"{key}.ann_file", str(split.annotations), "--data")
         settings.adapt(f"{key}.data_prefix.img", f"{split.images}/", "--data")
@@ -40,7 +59,7 @@ def annotations_of(settings: Settings, loop: str) -> Annotations | None:
     if key is None:
         return None
     root, name = settings.get(f"{key}.data_root"), settings.get(f"{key}.ann_file")
-    return read_annotations(Path(root or "", name))
+    return read_annotations(Path(root or "", name), shapes=bool(tasks_of(settings)))
 
 
 def images_an_epoch(settings: Settings, annotations: Annotations) -> int:
@@ -53,6 +72,12 @@ def score_against_own_file(settings: Settings, loop: str) -> None:
     annotations = annotations_of(settings, loop)
     if annotations is not None and settings.get(f"{loop}_evaluator.type"):
         settings.adapt(f"{loop}_evaluator.ann_file", str(annotations.path))
+
+
+def classes_in(settings: Settings, annotations: Annotations) -> Sequence[str]:
+    if is_pose_model(settings) and annotations.skeleton:
+        return annotations.skeleton["classes"]
+    return annotations.classes
 
 
 def configured_classes(settings: Settings, loop: str) -> Sequence[str] | None:
@@ -73,15 +98,16 @@ def use_classes(settings: Settings, classes: Sequence[str], loops: Sequence[str]
             if dataset.type == "CocoDataset":
                 _require_same_order(settings, loop, classes)
             dataset.metainfo = dict(dataset.get("metainfo") or {}, classes=tuple(classes))
+    published = settings.get("recipe.num_classes") or COCO_CLASSES
     for key, part in _parts_with_classes(settings.cfg.model, "model"):
         if part["num_classes"] == len(classes):
             continue
-        if part["num_classes"] != COCO_CLASSES or settings.is_overridden(f"{key}.num_classes"):
+        if part["num_classes"] != published or settings.is_overridden(f"{key}.num_classes"):
             raise UserError(
                 f"{key}.num_classes is {part['num_classes']}, but there are {len(classes)} "
                 f"classes: {list(classes)}. Leave it out, and it follows the data."
             )
-        settings.changes.append(f"{key}.num_classes: {COCO_CLASSES} -> {len(classes)} {classes}")
+        settings.changes.append(f"{key}.num_classes: {published} -> {len(classes)} {classes}")
         part["num_classes"] = len(classes)
 
 

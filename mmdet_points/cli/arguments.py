@@ -29,11 +29,39 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
     _add_run_arguments(test)
     test.add_argument("checkpoint", nargs="?")
     test.add_argument("--checkpoint", dest="checkpoint_option", metavar="CHECKPOINT")
-    test.add_argument("--eval", nargs="+", metavar="METRIC", help="what to score, such as bbox")
+    test.add_argument(
+        "--eval",
+        nargs="+",
+        metavar="METRIC",
+        help="any of bbox, segm and keypoints; default: all there are",
+    )
     test.add_argument("--tta", action="store_true", help="flip and multi-scale testing")
     test.add_argument("--show-dir", metavar="DIR", help="write pictures of the predictions here")
-    test.add_argument("--out", metavar="FILE.pkl", help="write the predictions, as mmdet does")
+    test.add_argument(
+        "--out", metavar="FILE", help="write COCO's results (.json) or mmdet's (.pkl)"
+    )
+    test.add_argument("--split", help="the split of --data to read; default: val")
     test.add_argument("--no-compile", action="store_true", help=argparse.SUPPRESS)
+
+    check = commands.add_parser("check_data", help="describe a data set, and the scores it allows")
+    check.add_argument("config", nargs="?", default="lsnet_pose_r50_fpn.py", help="for the sigmas")
+    check.add_argument("--data", metavar="DIR", default="data/coco")
+    check.add_argument("--split", default="val")
+    check.add_argument(
+        "--contour-points",
+        nargs="+",
+        type=_positive,
+        metavar="N",
+        help="the mask AP that the labels keep as N points",
+    )
+    check.add_argument(
+        "--keypoint-noise",
+        nargs="+",
+        type=float,
+        metavar="PIXELS",
+        help="the keypoint AP under this much error",
+    )
+    _add_overrides(check)
 
     make_data = commands.add_parser("make_data", help="draw a small labelled data set")
     make_data.add_argument("folder")
@@ -50,6 +78,12 @@ def _add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--work-dir", metavar="DIR", help="default: a new one under work_dirs/")
     parser.add_argument("--precision", choices=("auto", "fp32", "fp16", "bf16"))
     parser.add_argument("--amp", action="store_true", help="mixed precision for a stock config")
+    _add_overrides(parser)
+    parser.add_argument("--launcher", choices=("none", "pytorch", "slurm", "mpi"), default="none")
+    parser.add_argument("--local-rank", "--local_rank", type=int, help=argparse.SUPPRESS)
+
+
+def _add_overrides(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cfg-options",
         nargs="+",
@@ -59,8 +93,6 @@ def _add_run_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="override values of the config",
     )
-    parser.add_argument("--launcher", choices=("none", "pytorch", "slurm", "mpi"), default="none")
-    parser.add_argument("--local-rank", "--local_rank", type=int, help=argparse.SUPPRESS)
 
 
 def _positive(text: str) -> int:

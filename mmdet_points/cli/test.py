@@ -1,14 +1,15 @@
 import json
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 from mmdet.evaluation import DumpDetResults
 from mmengine.dist import is_main_process
 
 from ..apis import load_weights
-from ..engine.checkpoint_format import classes_of, read_checkpoint
+from ..engine.checkpoint_format import KEY, classes_of, read_checkpoint
 from ..errors import UserError
-from . import adapt_data, running, work_dirs
+from . import adapt_data, adapt_tasks, running, work_dirs
 from .settings import Settings
 
 
@@ -16,11 +17,11 @@ def run(arguments: Namespace) -> None:
     source = arguments.checkpoint or arguments.checkpoint_option
     if source is None:
         raise UserError("Name the checkpoint to test: --checkpoint FILE.")
-    if arguments.out and not arguments.out.endswith((".pkl", ".pickle")):
-        raise UserError(f"--out takes a .pkl file, not {arguments.out}.")
+    if arguments.out and not arguments.out.endswith((".json", ".pkl", ".pickle")):
+        raise UserError(f"--out takes a .json or a .pkl file, not {arguments.out}.")
     settings = running.start(arguments)
     checkpoint = read_checkpoint(source)
-    configure(settings, arguments, classes_of(checkpoint))
+    configure(settings, arguments, checkpoint)
     work_dir = Path(arguments.work_dir or work_dirs.new_work_dir(f"{settings.name}_test"))
     settings.cfg.work_dir = str(work_dir)
 
@@ -29,7 +30,7 @@ def run(arguments: Namespace) -> None:
     while hasattr(detector, "module"):  # inside the wrappers for distribution and for --tta
         detector = detector.module
     load_weights(detector, checkpoint, source)
-    if arguments.out:
+    if arguments.out and not arguments.out.endswith(".json"):
         runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=arguments.out))
     metrics = runner.test()
     if is_main_process():
@@ -38,16 +39,21 @@ def run(arguments: Namespace) -> None:
         runner.logger.info(f"The scores are in {report}")
 
 
-def configure(settings: Settings, arguments: Namespace, classes: list[str] | None) -> None:
+def configure(settings: Settings, arguments: Namespace, checkpoint: dict[str, Any]) -> None:
     cfg = settings.cfg
     cfg.update(load_from=None, resume=False)
     running.drop_pretrained(cfg.model)
     if arguments.data:
-        adapt_data.use_data(settings, str(Path(arguments.data).expanduser().absolute()), ["test"])
+        root = str(Path(arguments.data).expanduser().absolute())
+        adapt_data.use_data(settings, root, ["test"], arguments.split or "val")
+    elif arguments.split:
+        raise UserError("--split needs --data.")
+    adapt_tasks.fit_to_checkpoint(settings, checkpoint.get(KEY, {}).get("config", {}))
     annotations = adapt_data.annotations_of(settings, "test")
     if annotations is not None and (arguments.data or settings.is_ours):
-        named = classes or adapt_data.configured_classes(settings, "test") or annotations.classes
-        adapt_data.use_classes(settings, list(named), ["test"])
+        named = classes_of(checkpoint) or adapt_data.configured_classes(settings, "test")
+        classes = list(named or adapt_data.classes_in(settings, annotations))
+        adapt_data.use_classes(settings, classes, ["test"])
         adapt_data.score_against_own_file(settings, "test")
     if arguments.batch_size:
         settings.adapt("test_dataloader.batch_size", arguments.batch_size, "--batch-size")
@@ -55,6 +61,13 @@ def configure(settings: Settings, arguments: Namespace, classes: list[str] | Non
         if not settings.get("test_evaluator.type"):
             raise UserError("--eval needs a config with a single test_evaluator.")
         settings.adapt("test_evaluator.metric", arguments.eval)
+    is_our_metric = settings.get("test_evaluator.type") == "PointCocoMetric"
+    if is_our_metric:
+        settings.adapt("test_evaluator.classwise", True)
+    if arguments.out and arguments.out.endswith(".json"):
+        if not is_our_metric:
+            raise UserError("For a stock config, write JSON with test_evaluator.outfile_prefix.")
+        settings.adapt("test_evaluator.json_file", arguments.out)
     if arguments.show_dir:
         settings.add_hook("DrawPredictionsHook", out_dir=arguments.show_dir)
     running.use_precision(settings, arguments, "test")

@@ -6,7 +6,7 @@ from mmengine.dist import get_world_size
 from ..engine.checkpoint_format import KEY, classes_of, read_checkpoint
 from ..engine.checkpoints import BEST
 from ..errors import UserError
-from . import adapt_data, adapt_schedule, running, work_dirs
+from . import adapt_data, adapt_schedule, adapt_tasks, running, work_dirs
 from .settings import Settings
 
 # A resumed run takes these flags from its checkpoint, unless they are given again. Then they also
@@ -48,7 +48,9 @@ def configure(settings: Settings, arguments: Namespace) -> list[str] | None:
 
     annotations, classes = adapt_data.annotations_of(settings, "train"), None
     if annotations is not None and (arguments.data or settings.is_ours):
-        classes = list(adapt_data.configured_classes(settings, "train") or annotations.classes)
+        named = adapt_data.configured_classes(settings, "train")
+        classes = list(named or adapt_data.classes_in(settings, annotations))
+        adapt_tasks.fit_to_data(settings, loops)
         adapt_data.use_classes(settings, classes, loops)
         adapt_data.score_against_own_file(settings, "val")
     if annotations is not None and annotations.images and "recipe" in cfg:

@@ -3,11 +3,12 @@
 from .annotations import Annotations, read_annotations
 from .dataset import PointCocoDataset
 from .layout import Split, find_split
-from .transforms import FlipAndScaleViews
+from .transforms import FlipAndScaleViews, LoadLandmarks
 
 __all__ = [
     "Annotations",
     "FlipAndScaleViews",
+    "LoadLandmarks",
     "PointCocoDataset",
     "Split",
     "find_split",

@@ -12,6 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import UserError
+from ..geometry.landmarks import Skeleton
+from .masks import Mask, parse_mask
+from .skeleton import parse_keypoints, parse_skeleton
 
 Id = int | str
 
@@ -28,6 +31,7 @@ class Annotations:
 
     path: Path
     classes: tuple[str, ...]
+    category_ids: tuple[Id, ...]  # the file's own, for each class
     images: tuple[Image, ...]
     image_indices: np.ndarray  # (N,), into `images`
     class_indices: np.ndarray  # (N,), into `classes`
@@ -35,6 +39,34 @@ class Annotations:
     areas: np.ndarray  # (N,)
     crowds: np.ndarray  # (N,)
     without_area: int  # how many boxes were left out for having no width or height
+    # The rest is read only on request. Masks and keypoints are by object, for those that have them.
+    masks: dict[int, Mask]
+    keypoints: dict[int, np.ndarray]  # (K, 3): x, y and COCO's visibility
+    skeleton: Skeleton | None
+
+    @property
+    def labelled(self) -> set[str]:
+        """The tasks that the file has labels for."""
+        counts = dict(bbox=len(self.boxes), segm=len(self.masks), keypoints=len(self.keypoints))
+        return {task for task, count in counts.items() if count}
+
+    def corners(self) -> np.ndarray:
+        """(N, 4), as (x1, y1, x2, y2)."""
+        return np.column_stack([self.boxes[:, :2], self.boxes[:, :2] + self.boxes[:, 2:]])
+
+    def identity(self, index: int) -> tuple[Any, ...]:
+        """What tells an object in another file on the same images: tools renumber annotations."""
+        return _key(self.images[self.image_indices[index]].id), *self.boxes[index].round(1).tolist()
+
+    def joints(self) -> list[str]:
+        if self.skeleton is None:
+            raise UserError(f"No category of {self.path} names its `keypoints`.")
+        if self.skeleton["joints"] is None:
+            raise UserError(
+                f"The classes {self.skeleton['classes']} of {self.path} have different joints, "
+                "and a model has one skeleton. Give them one list, with unused joints unlabelled."
+            )
+        return self.skeleton["joints"]
 
     def objects_by_image(self) -> list[range]:
         ends = np.searchsorted(self.image_indices, np.arange(len(self.images) + 1)).tolist()
@@ -46,7 +78,8 @@ class Annotations:
         return np.array(labels, dtype=np.int64)[self.class_indices]
 
 
-def read_annotations(path: str | Path) -> Annotations:
+def read_annotations(path: str | Path, shapes: bool = False) -> Annotations:
+    """`shapes` adds masks and keypoints, which take far more time and memory than boxes."""
     path = Path(path)
     if not path.is_file():
         raise UserError(
@@ -54,37 +87,52 @@ def read_annotations(path: str | Path) -> Annotations:
             "annotations/instances_train.json, annotations/instances_val.json and images/."
         )
     stat = path.stat()
-    return _read(path.resolve(), stat.st_mtime_ns, stat.st_size)
+    return _read(path.resolve(), shapes, stat.st_mtime_ns, stat.st_size)
 
 
 @lru_cache(maxsize=4)  # the command line, the data set and the metric each ask
-def _read(path: Path, *version: int) -> Annotations:
+def _read(path: Path, shapes: bool, *version: int) -> Annotations:
     with _blaming(path, "the file"):
         content = json.loads(path.read_bytes())
         categories, images = list(content["categories"]), list(content["images"])
         objects = list(content.get("annotations") or [])
 
     with _blaming(path, "its categories"):
-        names = _by_id(categories, [str(category["name"]) for category in categories])
+        names = _by_id(categories, [_name(category) for category in categories])
+        skeleton = parse_skeleton(categories) if shapes else None
     classes = tuple(dict.fromkeys(names.values()))
     class_of = {key: classes.index(name) for key, name in names.items()}
     with _blaming(path, "its images"):
         image_by_id = _by_id(images, [_image(image) for image in images])
     index_of = {key: index for index, key in enumerate(image_by_id)}
 
-    rows = []
+    rows, masks, keypoints = [], [], []
     for number, found in enumerate(objects, 1):
         try:
             image = _look_up(index_of, found, "image_id")
             rows.append((image, _look_up(class_of, found, "category_id"), *_measures(found)))
+            if shapes:
+                masks.append(parse_mask(found.get("segmentation")))
+                keypoints.append(parse_keypoints(found.get("keypoints"), skeleton))
         except _MALFORMED as error:
             raise _malformed(path, f"annotation number {number}", error) from error
     table = np.array(rows, dtype=np.float64).reshape(-1, 8)
-    table = table[(table[:, 4:6] > 0).all(1)]
-    table = table[table[:, 0].argsort(kind="stable")]
+    kept = np.flatnonzero((table[:, 4:6] > 0).all(1))
+    kept = kept[table[kept, 0].argsort(kind="stable")]
+    table = table[kept]
+
+    def by_object(values: list[Any]) -> dict[int, Any]:
+        return {
+            i: values[old]
+            for i, old in enumerate(kept if shapes else ())
+            if values[old] is not None
+        }
+
+    id_of = {str(category["name"]): category["id"] for category in reversed(categories)}
     return Annotations(
         path=path,
         classes=classes,
+        category_ids=tuple(id_of[name] for name in classes),
         images=tuple(image_by_id.values()),
         image_indices=table[:, 0].astype(np.int64),
         class_indices=table[:, 1].astype(np.int64),
@@ -92,6 +140,9 @@ def _read(path: Path, *version: int) -> Annotations:
         areas=table[:, 6],
         crowds=table[:, 7].astype(bool),
         without_area=len(rows) - len(table),
+        masks=by_object(masks),
+        keypoints=by_object(keypoints),
+        skeleton=skeleton,
     )
 
 
@@ -112,6 +163,12 @@ def _look_up(known: dict[str, int], record: dict[str, Any], field: str) -> int:
     if _key(record[field]) not in known:
         raise ValueError(f"its {field} {record[field]!r} is not listed in the file")
     return known[_key(record[field])]
+
+
+def _name(category: dict[str, Any]) -> str:
+    if category["name"] is None:
+        raise ValueError(f"the category {category['id']!r} has no name")
+    return str(category["name"])
 
 
 def _image(record: dict[str, Any]) -> Image:
@@ -136,7 +193,7 @@ def _measures(record: dict[str, Any]) -> tuple[float, ...]:
     )
 
 
-_MALFORMED = (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError)
+_MALFORMED = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
 
 
 def _malformed(path: Path, part: str, error: Exception) -> UserError:

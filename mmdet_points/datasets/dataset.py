@@ -1,4 +1,5 @@
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,8 +8,10 @@ from mmdet.registry import DATASETS
 from mmengine.logging import print_log
 
 from ..errors import UserError
+from ..geometry.landmarks import mirror_order
 from .annotations import Annotations, read_annotations
 from .images import checked_sizes
+from .landmarks import landmarks_of
 
 
 @DATASETS.register_module()
@@ -17,10 +20,24 @@ class PointCocoDataset(BaseDetDataset):
 
     Classes are matched by name, so their order and ids in the file do not matter. Images without
     objects are kept, as background, unless `filter_cfg=dict(filter_empty_gt=True)`.
+
+    Args:
+        tasks: Those whose landmarks to prepare, for `LoadLandmarks`.
+        keypoint_file: Where the keypoints are, if not in `ann_file`.
     """
 
+    def __init__(
+        self,
+        tasks: Sequence[str] = (),
+        contour_points: int = 36,
+        keypoint_file: str | None = None,
+        **base: Any,
+    ) -> None:
+        self.tasks, self.contour_points, self.keypoint_file = tasks, contour_points, keypoint_file
+        super().__init__(**base)
+
     def load_data_list(self) -> list[dict[str, Any]]:
-        annotations = read_annotations(self.ann_file)
+        annotations = read_annotations(self.ann_file, shapes=bool(self.tasks))
         classes = self._metainfo.setdefault("classes", annotations.classes)
         self._check_classes(annotations, classes)
         labels = annotations.labels_for(classes)
@@ -33,13 +50,16 @@ class PointCocoDataset(BaseDetDataset):
 
         folder = Path(self.data_prefix["img"])
         sizes = checked_sizes(annotations.images, folder)
-        corners = annotations.boxes.copy()
-        corners[:, 2:] += corners[:, :2]
+        corners = annotations.corners()
+        landmarks, mirror_orders = self._landmarks(annotations)
         instances = [
             dict(bbox=box, bbox_label=label, ignore_flag=crowd)
             for box, label, crowd in zip(
                 corners.tolist(), labels.tolist(), annotations.crowds.tolist(), strict=True
             )
+        ]
+        kept = [
+            [i for i in objects if labels[i] >= 0] for objects in annotations.objects_by_image()
         ]
         return [
             dict(
@@ -47,12 +67,33 @@ class PointCocoDataset(BaseDetDataset):
                 img_path=str(folder / image.file_name),
                 width=width,
                 height=height,
-                instances=[instances[i] for i in objects if labels[i] >= 0],
+                instances=[instances[i] for i in objects],
+                landmarks={name: values[objects] for name, values in landmarks.items()},
+                mirror_orders=mirror_orders,
             )
-            for image, (width, height), objects in zip(
-                annotations.images, sizes, annotations.objects_by_image(), strict=True
-            )
+            for image, (width, height), objects in zip(annotations.images, sizes, kept, strict=True)
         ]
+
+    def _landmarks(self, annotations: Annotations) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The labels to train on, and their mirror orders. Also checks the model's skeleton."""
+        skeleton, poses = self._metainfo.get("skeleton"), annotations
+        if skeleton or "keypoints" in self.tasks:
+            path = (
+                Path(self.data_root or "", self.keypoint_file)
+                if self.keypoint_file
+                else self.ann_file
+            )
+            poses = read_annotations(path, shapes=True)
+            skeleton = self._metainfo["skeleton"] = skeleton or poses.skeleton
+            if poses.keypoints and skeleton and poses.joints() != list(skeleton["joints"]):
+                raise UserError(
+                    f"The model's joints {skeleton['joints']} are not those of {poses.path}, "
+                    f"{poses.joints()}."
+                )
+        labels = landmarks_of(annotations, self.tasks, self.contour_points, poses)
+        return labels, {
+            name: mirror_order(name, v.shape[1], skeleton) for name, v in labels.items()
+        }
 
     def filter_data(self) -> list[dict[str, Any]]:
         if self.test_mode or not (self.filter_cfg or {}).get("filter_empty_gt"):

@@ -10,21 +10,23 @@ from ..errors import UserError
 class Split(NamedTuple):
     annotations: Path
     images: Path
+    keypoints: Path | None = None  # a second file, as in COCO
 
 
 def find_split(root: str | Path, split: str) -> Split:
     """Finds `annotations/[<kind>_]<split>[<year>].json`, and the folder of its images.
 
     That folder is the first of `<split><year>`, `images/<split><year>` and `images` to exist.
-    Where files of several kinds are there, as in COCO, the kind `instances` is taken.
+    Where files of several kinds are there, as in COCO, the kind `instances` is taken, and a kind
+    that ends in `keypoints` comes with it.
     """
     root = Path(root).expanduser().absolute()
     if not root.is_dir():
         raise UserError(f"--data {root} is not a folder.")
-    pattern = re.compile(rf"(?:\w+_)?({split}\d*)\.json")
+    pattern = re.compile(rf"(?:(\w+)_)?{re.escape(split)}(\d*)\.json")
     names = sorted(path.name for path in (root / "annotations").glob("*.json"))
-    found = [match for match in map(pattern.fullmatch, names) if match]
-    found = [match for match in found if match[0].startswith("instances_")] or found
+    matches = [match for match in map(pattern.fullmatch, names) if match]
+    found = [match for match in matches if match[1] == "instances"] or matches
     if not found:
         raise UserError(
             f"{root} has no {split} annotations: expected annotations/instances_{split}.json, "
@@ -35,8 +37,15 @@ def find_split(root: str | Path, split: str) -> Split:
             f"{root} has several {split} annotation files: {', '.join(m[0] for m in found)}. "
             "Pass --data a folder that holds, or links to, only one."
         )
-    name, folder = found[0][0], found[0][1]
-    for images in (root / folder, root / "images" / folder, root / "images"):
-        if images.is_dir():
-            return Split(root / "annotations" / name, images)
-    raise UserError(f"{root} has no folder images/ or {folder}/ for the images of {name}.")
+    (main,) = found
+    poses = [
+        m[0]
+        for m in matches
+        if m is not main and (m[1] or "").endswith("keypoints") and m[2] == main[2]
+    ]
+    folder = split.removesuffix("-dev") + main[2]  # COCO's test-dev2017 lies in test2017
+    images = next(
+        (p for p in (root / folder, root / "images" / folder) if p.is_dir()), root / "images"
+    )
+    keypoints = root / "annotations" / poses[0] if len(poses) == 1 else None
+    return Split(root / "annotations" / main[0], images, keypoints)

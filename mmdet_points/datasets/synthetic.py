@@ -12,6 +12,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ..errors import UserError
+from ..geometry.outlines import signed_area, trace_mask
 
 WIDTH, HEIGHT = 320, 240
 CLASSES = ("figure", "star", "ellipse", "triangle")
@@ -23,7 +24,7 @@ JOINTS = (
     *(f"{side}_{joint}" for side in ("left", "right") for joint in _LIMB_JOINTS),
 )
 BONES = ((0, 1), (1, 2), (1, 3), (3, 4), (2, 5), (5, 6), (1, 7), (7, 8), (2, 9), (9, 10))
-_MAX_OVERLAP = 0.05  # of either object's pixels: little enough for each label to stay true
+_MAX_OVERLAP = 0.03  # of either object's pixels: little enough for each label to stay true
 
 
 class _Object(NamedTuple):
@@ -59,7 +60,7 @@ def write_dataset(root: str | Path, train: int = 600, val: int = 60, seed: int =
 def _scene(rng: Generator) -> tuple[np.ndarray, list[_Object]]:
     picture = _clutter(rng)
     objects: list[_Object] = []
-    for _ in range(rng.integers(4, 10)):
+    for _ in range(rng.integers(10, 25)):
         label = int(rng.choice(len(CLASSES), p=(0.4, 0.2, 0.2, 0.2)))
         new = _figure(rng) if label == 0 else _shape(rng, label)
         if not any(_collide(new.mask, other.mask) for other in objects):
@@ -112,22 +113,22 @@ def _placed(rng: Generator, points: np.ndarray, margin: float) -> np.ndarray:
 
 def _figure(rng: Generator) -> _Object:
     """It faces us, so its left limbs are on the right of the picture."""
-    torso, lean = rng.uniform(18, 44), rng.uniform(-0.4, 0.4)
+    torso, lean = rng.uniform(18, 36), rng.uniform(-0.4, 0.4)
     neck, hip = np.zeros(2), torso * _heading(lean)
-    joints = [neck - 0.4 * hip, neck, hip]
+    joints = [neck - 0.5 * hip, neck, hip]
     for side in (1, -1):
         for root, length, spread in ((neck, 0.55, (0.7, 2.0)), (hip, 0.65, (0.2, 0.8))):
             upper = lean + side * rng.uniform(*spread)
             middle = root + length * torso * _heading(upper)
             lower = upper + side * rng.uniform(-0.4, 0.7)
             joints += [middle, middle + length * torso * _heading(lower)]
-    placed = _placed(rng, np.array(joints), margin=0.3 * torso)
+    placed = _placed(rng, np.array(joints), margin=0.4 * torso)
     mask = np.zeros((HEIGHT, WIDTH), np.uint8)
     for bone in BONES:
-        thickness = round(torso * (0.38 if bone == (1, 2) else 0.22))
+        thickness = round(torso * (0.7 if bone == (1, 2) else 0.36))
         start, end = placed[list(bone)].tolist()
         cv2.line(mask, start, end, 1, thickness)
-    cv2.circle(mask, placed[0].tolist(), round(0.27 * torso), 1, cv2.FILLED)
+    cv2.circle(mask, placed[0].tolist(), round(0.36 * torso), 1, cv2.FILLED)
     return _Object(0, mask, placed)
 
 
@@ -137,7 +138,7 @@ def _shape(rng: Generator, label: int) -> _Object:
     else:
         radii = np.ones(48) if CLASSES[label] == "ellipse" else rng.uniform(0.9, 1.2, 3)
     outline = radii[:, None] * _heading(np.linspace(0, 2 * np.pi, len(radii), endpoint=False))
-    outline *= rng.uniform(14, 44) * np.array([1, rng.uniform(0.6, 1)])
+    outline *= rng.uniform(18, 42) * np.array([1, rng.uniform(0.6, 1)])
     turn = rng.uniform(0, 2 * np.pi)
     outline = outline @ np.stack([_heading(turn + np.pi / 2), _heading(turn)])
     mask = np.zeros((HEIGHT, WIDTH), np.uint8)
@@ -146,11 +147,7 @@ def _shape(rng: Generator, label: int) -> _Object:
 
 
 def _record(found: _Object) -> dict[str, Any]:
-    # Traced at twice the size, then halved and rounded up, a contour runs along pixel edges.
-    doubled = found.mask.repeat(2, 0).repeat(2, 1)
-    contours, _ = cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    polygon = (max(contours, key=cv2.contourArea)[:, 0] + 1) // 2
-    polygon = polygon[(polygon != np.roll(polygon, 1, 0)).any(1)]
+    polygon = max(trace_mask(found.mask), key=lambda ring: abs(signed_area(ring))).astype(int)
     record = dict(
         category_id=found.label + 1,
         bbox=cv2.boundingRect(found.mask),

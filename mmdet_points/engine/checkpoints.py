@@ -17,8 +17,8 @@ BEST = "best.pth"
 class PointCheckpointHook(Hook):
     """Works beside the stock `CheckpointHook`: keeps `best.pth`, and gives checkpoints our format.
 
-    The best weights are those with the highest value of the first metric that the evaluator
-    reports; without validation, the last ones.
+    The best weights are those with the highest mean of the tasks' mAP, or else of the first metric
+    that the evaluator reports; without validation, the last ones.
     """
 
     priority = "LOWEST"
@@ -34,11 +34,14 @@ class PointCheckpointHook(Hook):
         if not metrics or not hasattr(self, "best_score"):  # the latter outside training
             return
         self.validated_at = runner.iter
-        name, score = next(iter(metrics.items()))
+        names = [name for name in metrics if name.endswith("_mAP")] or list(metrics)[:1]
+        score = sum(metrics[name] for name in names) / len(names)
         if score >= self.best_score:
             self.best_score = score
             self._write_best(runner, score=float(score))
-            runner.logger.info(f"{BEST} now holds the weights with {name} {score:.4f}.")
+            runner.logger.info(
+                f"{BEST} now holds the weights with {score:.4f}, of {', '.join(names)}."
+            )
 
     def after_train(self, runner: Runner) -> None:
         if runner.val_loop is not None and self.validated_at != runner.iter:

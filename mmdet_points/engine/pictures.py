@@ -22,7 +22,7 @@ class DrawPredictionsHook(Hook):
 
     def before_test(self, runner: Runner) -> None:
         dataset = runner.test_dataloader.dataset
-        self.classes = dataset.metainfo["classes"]
+        self.classes, self.skeleton = dataset.metainfo["classes"], dataset.metainfo.get("skeleton")
         sources = {
             Path(dataset.get_data_info(index)["img_path"]).absolute()
             for index in range(len(dataset))
@@ -43,5 +43,5 @@ class DrawPredictionsHook(Hook):
     ) -> None:
         for sample in outputs:
             image = mmcv.imread(sample.img_path)
-            picture = draw_detections(image, sample.pred_instances, self.classes)
+            picture = draw_detections(image, sample.pred_instances, self.classes, self.skeleton)
             mmcv.imwrite(picture, str(self._target(Path(sample.img_path))))

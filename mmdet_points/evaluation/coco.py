@@ -1,104 +1,119 @@
-"""COCO's box metrics, computed by hotcoco on what our reader finds in the annotation file."""
-
-import contextlib
-import io
+import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-import hotcoco
-import numpy as np
 from mmdet.registry import METRICS
 from mmengine.evaluator import BaseMetric
+from mmengine.logging import print_log
 
-from ..datasets import Annotations, read_annotations
+from ..datasets import read_annotations
 from ..errors import UserError
-
-# In the order of COCO's summary, with mmdet's names.
-_STATISTICS = (
-    *("mAP", "mAP_50", "mAP_75", "mAP_s", "mAP_m", "mAP_l"),
-    *("AR@1", "AR@10", "AR@100", "AR_s", "AR_m", "AR_l"),
-)
+from .results import Result, results_of
+from .scoring import score
 
 
 @METRICS.register_module()
 class PointCocoMetric(BaseMetric):
-    """Gives unrounded scores for the images that were predicted. -1 means no such objects."""
+    """COCO's box, mask and keypoint scores, unrounded, each on the images that its file covers.
+
+    Args:
+        predicted: The tasks that the model gives.
+        metric: The tasks to score or write. By default, all that are predicted and labelled.
+        keypoint_file: Where the keypoints are, if not in `ann_file`.
+        keypoint_min_area: Poses whose box is no larger are left out of scores and results.
+        classwise: Logs a table of the classes for each task.
+        json_file: Writes COCO's results to this file, or for several tasks to `<name>.<task>.json`.
+            Tasks that the data does not label may then be asked for too.
+    """
 
     default_prefix = "coco"
 
-    def __init__(self, ann_file: str, metric: str | Sequence[str] = "bbox", **base: Any) -> None:
+    def __init__(
+        self,
+        ann_file: str,
+        predicted: Sequence[str] = ("bbox",),
+        metric: str | Sequence[str] | None = None,
+        keypoint_file: str | None = None,
+        keypoint_min_area: float = 0,
+        classwise: bool = False,
+        json_file: str | None = None,
+        **base: Any,
+    ) -> None:
         super().__init__(**base)
-        asked = [metric] if isinstance(metric, str) else list(metric)
-        if set(asked) != {"bbox"}:
-            raise UserError(f"Cannot evaluate {' '.join(asked)}: this model gives only bbox.")
-        self.annotations = read_annotations(ann_file)
+        self.keypoint_min_area, self.classwise, self.json_file = (
+            keypoint_min_area,
+            classwise,
+            json_file,
+        )
+        asked = list(dict.fromkeys([metric] if isinstance(metric, str) else metric or predicted))
+        if impossible := [task for task in asked if task not in predicted]:
+            raise UserError(
+                f"Cannot evaluate {' '.join(impossible)}: "
+                f"this model gives only {' '.join(predicted)}."
+            )
+        shapes = list(predicted) != ["bbox"]
+        self.main = read_annotations(ann_file, shapes)
+        self.files = dict.fromkeys(asked, self.main)
+        if keypoint_file and "keypoints" in asked:
+            self.files["keypoints"] = read_annotations(keypoint_file, shapes)
+        self.scored = [task for task in asked if task in self.files[task].labelled]
+        unlabelled = [task for task in asked if task not in self.scored]
+        if unlabelled and (metric or not self.scored) and not json_file:
+            raise UserError(
+                f"{ann_file} has no labels for {' '.join(unlabelled)}. "
+                "To write the results without scoring them, pass --out FILE.json."
+            )
+        self.tasks = asked if json_file else self.scored
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         for sample in data_samples:
-            found = sample["pred_instances"]
-            boxes, scores, labels = (
-                found[field].cpu().double().numpy() for field in ("bboxes", "scores", "labels")
-            )
-            boxes = np.column_stack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
-            self.results.append((sample["img_id"], np.column_stack([boxes, scores, labels])))
+            by_task = {task: self._results(sample, task) for task in self.tasks}
+            self.results.append((sample["img_id"], tuple(sample["ori_shape"][:2]), by_task))
 
-    def compute_metrics(self, results: list[tuple[Any, np.ndarray]]) -> dict[str, float]:
-        number_of = _image_numbers(self.annotations)
-        foreign = [image_id for image_id, _ in results if image_id not in number_of]
-        if foreign:
+    def _results(self, sample: dict[str, Any], task: str) -> list[Result]:
+        if task != "keypoints":
+            return results_of(sample, task)
+        classes, jointed = self.dataset_meta["classes"], self.dataset_meta["skeleton"]["classes"]
+        results = results_of(sample, task, self.keypoint_min_area)
+        return [result for result in results if classes[result["label"]] in jointed]
+
+    def compute_metrics(self, results: list[tuple[Any, ...]]) -> dict[str, float]:
+        sizes = {image_id: size for image_id, size, _ in results}
+        if foreign := sizes.keys() - {image.id for image in self.main.images}:
             raise UserError(
-                f"The evaluator's {self.annotations.path} has no image {foreign[0]!r}: "
+                f"The evaluator's {self.main.path} has no image {foreign.pop()!r}: "
                 "its ann_file must be that of the data set."
             )
-        truth = _as_coco(self.annotations, self.dataset_meta["classes"])
-        detections = [
-            dict(image_id=number_of[image_id], category_id=int(label) + 1, bbox=box, score=score)
-            for image_id, rows in results
-            for *box, score, label in rows.tolist()
-        ]
-        evaluation = hotcoco.COCOeval(truth, truth.load_res(detections), "bbox")
-        evaluation.params.imgIds = sorted(number_of[image_id] for image_id, _ in results)
-        evaluation.evaluate()
-        evaluation.accumulate()
-        with contextlib.redirect_stdout(io.StringIO()):
-            evaluation.summarize()
-        scores = zip(_STATISTICS, evaluation.stats, strict=True)
-        return {f"bbox_{name}": float(score) for name, score in scores}
+        metrics = {}
+        for task in self.tasks:
+            found = [result for _, _, by_task in results for result in by_task[task]]
+            if self.json_file:
+                self._write(Path(self.json_file), task, found)
+            if task in self.scored:
+                sigmas = self.dataset_meta["skeleton"]["sigmas"] if task == "keypoints" else ()
+                scores = score(
+                    task, self.files[task], self.dataset_meta["classes"], found, sizes, sigmas
+                )
+                metrics.update({f"{task}_{name}": value for name, value in scores.summary.items()})
+                if self.classwise:
+                    print_log(f"\n{scores.table(task)}", "current")
+        return metrics
 
-
-def _image_numbers(annotations: Annotations) -> dict[Any, int]:
-    """Evaluators need integer ids. These keep the ids' order, which settles tied scores."""
-    ids = sorted((image.id for image in annotations.images), key=lambda i: (isinstance(i, str), i))
-    return {image_id: number for number, image_id in enumerate(ids, 1)}
-
-
-def _as_coco(annotations: Annotations, classes: Sequence[str]) -> hotcoco.COCO:
-    number_of = _image_numbers(annotations)
-    columns = (
-        annotations.image_indices,
-        annotations.labels_for(classes),
-        annotations.boxes,
-        annotations.areas,
-        annotations.crowds,
-    )
-    objects = [
-        dict(
-            id=number,
-            image_id=number_of[annotations.images[image].id],
-            category_id=label + 1,
-            bbox=box,
-            area=area,
-            iscrowd=int(crowd),
+    def _write(self, path: Path, task: str, results: list[Result]) -> None:
+        """With the file's own image and category ids. A class that it does not list has no id."""
+        ids = dict(zip(self.main.classes, self.main.category_ids, strict=True))
+        records = []
+        for result in results:
+            record = dict(result)
+            name = self.dataset_meta["classes"][record.pop("label")]
+            if name in ids:
+                records.append(dict(record, category_id=ids[name]))
+        path = path.with_suffix(f".{task}.json") if len(self.tasks) > 1 else path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(records))
+        left_out = len(results) - len(records)
+        note = (
+            f", less {left_out} of classes that {self.main.path} does not list" if left_out else ""
         )
-        for number, (image, label, box, area, crowd) in enumerate(
-            zip(*(column.tolist() for column in columns), strict=True), 1
-        )
-        if label >= 0
-    ]
-    return hotcoco.COCO(
-        dict(
-            images=[dict(id=number) for number in number_of.values()],
-            annotations=objects,
-            categories=[dict(id=i, name=name) for i, name in enumerate(classes, 1)],
-        )
-    )
+        print_log(f"Wrote {len(records)} {task} results to {path}{note}.", "current")

@@ -7,6 +7,7 @@ import torch
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from ..geometry.boxes import box_corners
 from ..stack.torch_features import is_compiling
 
 Rows = Tensor | slice
@@ -19,7 +20,7 @@ class Grid:
     strides: Tensor  # (P,)
     locations: Tensor  # (P, 2), x and y in pixels
     maps: Tensor  # (B * P, 3), the map of each cell, as `deform_linear` takes it
-    level_sizes: list[int]
+    level_shapes: list[tuple[int, int]]
     batch_size: int
 
     @classmethod
@@ -39,7 +40,20 @@ class Grid:
         maps = table[:, 3:].repeat(batch, 1, 1)
         maps[..., 0] += torch.arange(batch, dtype=torch.int32, device=device)[:, None] * len(table)
         locations = (cells + offset) * cell_strides[:, None]
-        return cls(cells, cell_strides, locations, maps.flatten(0, 1), level_sizes, batch)
+        shapes = [(level.shape[2], level.shape[3]) for level in levels]
+        return cls(cells, cell_strides, locations, maps.flatten(0, 1), shapes, batch)
+
+    @property
+    def level_sizes(self) -> list[int]:
+        return [height * width for height, width in self.level_shapes]
+
+    def as_levels(self, table: Tensor) -> list[Tensor]:
+        """Undoes `flatten_levels`."""
+        levels = table.unflatten(0, (self.batch_size, -1)).split(self.level_sizes, 1)
+        return [
+            level.unflatten(1, shape).permute(0, 3, 1, 2)
+            for level, shape in zip(levels, self.level_shapes, strict=True)
+        ]
 
     def covered_by(self, sizes: Tensor) -> Tensor:
         """(B, P): which cells start within images of these (B, 2) widths and heights."""
@@ -56,6 +70,18 @@ class Grid:
         strides, locations = self.at(self.strides, rows), self.at(self.locations, rows)
         return points * strides[:, None, None] + locations[:, None]
 
+    def boxes_in_pixels(self, boxes: Tensor, rows: Rows) -> Tensor:
+        return self.in_pixels(box_corners(boxes), rows).flatten(1)
+
+    def in_strides(self, points: Tensor, rows: Rows) -> Tensor:
+        """Undoes `in_pixels`."""
+        strides, locations = self.at(self.strides, rows), self.at(self.locations, rows)
+        return (points - locations[:, None]) / strides[:, None, None]
+
+    def in_cells(self, points: Tensor) -> Tensor:
+        """Every row's (K, 2) points as positions on its own map, which is where they sample."""
+        return points + self.at(self.cells, slice(None))[:, None]
+
     def by_image(self, rows: Tensor, **fields: Tensor) -> list[InstanceData]:
         """Splits tensors that have an entry for each of `rows`, which are ordered by image."""
         counts = (rows // len(self.cells)).bincount(minlength=self.batch_size).tolist()
@@ -66,6 +92,15 @@ class Grid:
 def flatten_levels(levels: Sequence[Tensor]) -> Tensor:
     """Maps of shape (B, channels, H, W) become one table of shape (B * P, channels)."""
     return torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in levels], 1).flatten(0, 1)
+
+
+def top_by_level(values: Tensor, level_sizes: Sequence[int], count: int) -> Tensor:
+    """The indices of the `count` largest values of each level, along the last axis."""
+    best = [
+        level.topk(min(count, level.shape[-1]), sorted=False).indices + sum(level_sizes[:index])
+        for index, level in enumerate(values.split(list(level_sizes), -1))
+    ]
+    return torch.cat(best, -1)
 
 
 def rows_holding(needed: Tensor) -> Rows:

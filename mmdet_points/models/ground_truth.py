@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from ..stack.torch_features import send
+from .grid import Rows
 
 
 class GroundTruth(NamedTuple):
@@ -18,23 +19,28 @@ class GroundTruth(NamedTuple):
     boxes: Tensor  # (B, G, 4)
     labels: Tensor  # (B, G)
     canvas_sizes: Tensor  # (B, 2), the width and height of each image with its own padding
+    landmarks: dict[str, Tensor]  # by name, (B, G, K, 3)
 
     @classmethod
     def of(cls, samples: Sequence[DetDataSample], device: torch.device) -> "GroundTruth":
         objects = [sample.gt_instances for sample in samples]
-        tensors = (
-            _padded([get_box_tensor(found.bboxes).float() for found in objects]),
-            _padded([found.labels for found in objects]),
-            torch.tensor([sample.pad_shape[1::-1] for sample in samples]),
-        )
-        return cls(*(send(tensor, device) for tensor in tensors))
+        boxes = _padded([get_box_tensor(found.bboxes).float() for found in objects])
+        labels = _padded([found.labels for found in objects])
+        sizes = torch.tensor([sample.pad_shape[1::-1] for sample in samples])
+        landmarks = {
+            name: send(_padded([found.bboxes.landmarks[name] for found in objects]), device)
+            for name in getattr(objects[0].bboxes, "landmarks", ())
+        }
+        return cls(send(boxes, device), send(labels, device), send(sizes, device), landmarks)
 
     def by_object(self) -> tuple[Tensor, ...]:
         """The tensors whose second axis is G."""
-        return self.boxes, self.labels
+        return self.boxes, self.labels, *self.landmarks.values()
 
     def with_slots(self, count: int) -> "GroundTruth":
-        return self._replace(boxes=_widened(self.boxes, count), labels=_widened(self.labels, count))
+        landmarks = {name: _widened(labels, count) for name, labels in self.landmarks.items()}
+        boxes, labels = _widened(self.boxes, count), _widened(self.labels, count)
+        return GroundTruth(boxes, labels, self.canvas_sizes, landmarks)
 
 
 def _padded(tensors: list[Tensor]) -> Tensor:
@@ -47,7 +53,7 @@ def _widened(tensor: Tensor, count: int) -> Tensor:
     return torch.cat([tensor, tensor.new_zeros(batch, count - present, *rest)], 1)
 
 
-def of_matched(values: Tensor, matches: Tensor) -> Tensor:
-    """Looks (B, P) matches up in (B, G, ...) values: (B * P, ...). Non-matches read slot 0."""
+def of_matched(values: Tensor, matches: Tensor, rows: Rows = slice(None)) -> Tensor:
+    """Looks the rows of (B, P) matches up in (B, G, ...) values. Non-matches read slot 0."""
     images = torch.arange(len(values), device=values.device)[:, None]
-    return values[images, matches.clamp(min=0)].flatten(0, 1)
+    return values.flatten(0, 1)[(images * values.shape[1] + matches.clamp(min=0)).flatten()[rows]]

@@ -1,10 +1,13 @@
 import colorsys
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
 from mmengine.structures import InstanceData
+
+from ..geometry.landmarks import Skeleton
 
 _MIN_SIDE = 640  # smaller images are enlarged, or labels would cover their objects
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
@@ -16,9 +19,13 @@ def class_colour(label: int) -> tuple[int, ...]:
 
 
 def draw_detections(
-    image: np.ndarray, detections: InstanceData, classes: Sequence[str], min_score: float = 0.3
+    image: np.ndarray,
+    detections: InstanceData,
+    classes: Sequence[str],
+    skeleton: Skeleton | None = None,
+    min_score: float = 0.3,
 ) -> np.ndarray:
-    """A copy of a BGR image with boxes, labels and, if the model gives them, its points."""
+    """A copy of a BGR image with boxes, labels and whatever points the model gives."""
     zoom = math.ceil(_MIN_SIDE / max(image.shape[:2]))
     picture = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
     line = max(round(max(picture.shape[:2]) / _MIN_SIDE), 1)
@@ -26,14 +33,38 @@ def draw_detections(
     for index in shown.scores.argsort().tolist():  # the best on top
         label = int(shown.labels[index])
         colour = class_colour(label)
-        x1, y1, x2, y2 = (shown.bboxes[index] * zoom).round().int().tolist()
+        pixels = {
+            name: (values[index] * zoom).round().int().numpy()
+            for name, values in shown.items()
+            if values.ndim > 1
+        }
+        if "contours" in pixels:
+            _fill(picture, pixels["contours"], colour, line)
+        x1, y1, x2, y2 = pixels["bboxes"].tolist()
         cv2.rectangle(picture, (x1, y1), (x2, y2), colour, line, cv2.LINE_AA)
         _write(picture, f"{classes[label]} {shown.scores[index]:.2f}", x1, y1, colour, line)
-        if "points" in shown:
-            for point in (shown.points[index] * zoom).round().int().tolist():
-                cv2.circle(picture, point, 4 * line, (0, 0, 0), cv2.FILLED, cv2.LINE_AA)
-                cv2.circle(picture, point, 3 * line, colour, cv2.FILLED, cv2.LINE_AA)
+        if "keypoints" in pixels and skeleton and classes[label] in skeleton["classes"]:
+            joints = dict(zip(skeleton["joints"], pixels["keypoints"].tolist(), strict=True))
+            for start, end in skeleton["bones"]:
+                cv2.line(picture, joints[start], joints[end], (0, 0, 0), 2 * line, cv2.LINE_AA)
+            _dots(picture, pixels["keypoints"], (255, 255, 255), line)
+        if pixels.keys() <= {"bboxes", "points", "extremes"}:  # beside masks they would be clutter
+            _dots(picture, pixels.get("points", pixels.get("extremes", ())), colour, line)
     return picture
+
+
+def _dots(picture: np.ndarray, points: Any, colour: tuple[int, ...], line: int) -> None:
+    for point in np.asarray(points).tolist():
+        cv2.circle(picture, point, 4 * line, (0, 0, 0), cv2.FILLED, cv2.LINE_AA)
+        cv2.circle(picture, point, 3 * line, colour, cv2.FILLED, cv2.LINE_AA)
+
+
+def _fill(picture: np.ndarray, contour: np.ndarray, colour: tuple[int, ...], line: int) -> None:
+    x, y, width, height = cv2.boundingRect(contour)
+    patch = picture[y : y + height, x : x + width]
+    filled = cv2.fillPoly(patch.copy(), [contour], colour, offset=(-x, -y))
+    patch[:] = cv2.addWeighted(patch, 0.6, filled, 0.4, 0)
+    cv2.polylines(picture, [contour], True, colour, 2 * line, cv2.LINE_AA)
 
 
 def _write(

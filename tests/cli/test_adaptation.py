@@ -4,25 +4,17 @@ import math
 
 import pytest
 
-from mmdet_points.cli import train
-from mmdet_points.cli.arguments import parse
 from mmdet_points.cli.settings import Settings
 from mmdet_points.datasets.synthetic import CLASSES
 from mmdet_points.errors import UserError
-from tests.helpers import CONFIGS, ROOT, STOCK_CONFIGS, copy_with_edits
+from tests.helpers import CONFIGS, ROOT, STOCK_CONFIGS, adapted_config, copy_with_edits
 
 LR = "optim_wrapper.optimizer.lr"
 
 
 @pytest.fixture
 def adapted(shapes):
-    def adapt(config, *flags):
-        arguments = parse(["train", str(config), "--data", str(shapes), *map(str, flags)])
-        settings = Settings(arguments.config, arguments.cfg_options)
-        train.configure(settings, arguments)
-        return settings
-
-    return adapt
+    return lambda config, *flags: adapted_config(config, shapes, *flags)
 
 
 def own_config(tmp_path, text):

@@ -22,7 +22,8 @@ def test_a_rank_without_objects_does_not_stall_the_other(
     on_two_processes, config, shapes, tmp_path
 ):
     def keep_one_image_of_objects(content):
-        content["annotations"] = [a for a in content["annotations"] if a["image_id"] == 1]
+        chosen = next(a["image_id"] for a in content["annotations"] if "keypoints" in a)
+        content["annotations"] = [a for a in content["annotations"] if a["image_id"] == chosen]
 
     data = copy_with_edits(shapes, tmp_path / "data", keep_one_image_of_objects, ["train"])
     on_two_processes(

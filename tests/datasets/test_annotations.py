@@ -64,6 +64,7 @@ def test_files_as_tools_save_them(tmp_path, content, encoding):
         ([], "In the file"),
         (changed("images", id=1), "two different entries have the id 1"),
         (changed("categories", name=...), "the field 'name' is missing"),
+        (changed("categories", name=None), "the category 5 has no name"),
         (changed("annotations", image_id=99), "annotation number 1: its image_id 99 is not listed"),
         (changed("annotations", bbox=[1, 2, 3]), "is not four numbers"),
         (changed("annotations", bbox=[1, 2, 3, float("nan")]), "is not four numbers"),
@@ -114,7 +115,8 @@ def test_layouts(tmp_path, files, expected):
     for name in files:
         (tmp_path / "annotations" / f"{name}.json").touch()
     annotations = tmp_path / "annotations" / f"{files[0]}.json"
-    assert find_split(tmp_path, "val") == (annotations, tmp_path / expected)
+    poses = annotations.with_stem(files[1]) if "person_keypoints_val" in files else None
+    assert find_split(tmp_path, "val") == (annotations, tmp_path / expected, poses)
 
 
 def test_an_ambiguous_or_missing_split_is_named(tmp_path):

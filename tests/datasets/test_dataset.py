@@ -23,7 +23,8 @@ def test_equals_stock_on_coco():
         actual, expected = ours.get_data_info(index), stock.get_data_info(index)
         for instance in expected["instances"]:
             instance.pop("mask", None)
-        assert actual == {key: expected[key] for key in actual}
+        for key in ("img_id", "img_path", "width", "height", "instances"):
+            assert actual[key] == expected[key]
 
 
 def test_labels_follow_the_names_that_the_config_gives(shapes):

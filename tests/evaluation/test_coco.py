@@ -24,7 +24,9 @@ def score(path, results):
             scores=torch.tensor([result.get("score", 1.0) for result in found]),
             labels=torch.tensor([category_ids.index(result["category_id"]) for result in found]),
         )
-        metric.process(None, [dict(img_id=image["id"], pred_instances=instances)])
+        metric.process(
+            None, [dict(img_id=image["id"], ori_shape=(480, 640), pred_instances=instances)]
+        )
     return metric.evaluate(len(content["images"]))
 
 
@@ -75,4 +77,4 @@ def test_no_detections_score_zero(shapes):
 
 def test_refuses_what_the_model_cannot_give(shapes):
     with pytest.raises(UserError, match="only bbox"):
-        PointCocoMetric(str(shapes / "annotations" / "instances_val.json"), ["bbox", "segm"])
+        PointCocoMetric(str(shapes / "annotations" / "instances_val.json"), metric=["bbox", "segm"])

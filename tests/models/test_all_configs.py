@@ -34,7 +34,11 @@ BATCHES = dict(
 )
 
 
-@pytest.fixture(scope="module", params=CONFIGS)
+# Configs that differ only in their schedule or pipeline are one model.
+MODEL_CONFIGS = {repr(load_config(name).model): name for name in reversed(CONFIGS)}
+
+
+@pytest.fixture(scope="module", params=sorted(MODEL_CONFIGS.values()))
 def model(request):
     return build_model(load_config(request.param, **{"model.test_cfg.score_thr": 0.0}))
 
@@ -60,9 +64,12 @@ def test_boxes_without_area_are_no_objects(model, boxes):
 
 @torch.no_grad()
 def test_an_object_on_or_over_the_edge_is_trained_on(model):
-    nothing = losses_of(model.train(), make_batch(((64, 64), [])))["loss"]
+    nothing = sum(
+        loss > 0 for loss in losses_of(model.train(), make_batch(((64, 64), []))).values()
+    )
     for box in ON_THE_EDGE[:2] + OVER_THE_EDGE[:2]:
-        assert losses_of(model, make_batch(((64, 64), [box])))["loss"] > nothing, box
+        losses = losses_of(model, make_batch(((64, 64), [box])))
+        assert sum(loss > 0 for loss in losses.values()) > nothing, box
 
 
 @torch.no_grad()
@@ -93,7 +100,9 @@ def test_mixed_precision_keeps_losses_and_coordinates_in_float32(name, precision
 @pytest.mark.parametrize("name", CONFIGS)
 def test_pipelines_hand_over_uint8(name, shapes):
     cfg = load_config(name)
-    record = dict(img_path=str(shapes / "images" / "00000.jpg"), instances=[])
+    record = dict(
+        img_path=str(shapes / "images" / "00000.jpg"), instances=[], landmarks={}, mirror_orders={}
+    )
     for loader in (cfg.train_dataloader, cfg.val_dataloader, cfg.test_dataloader):
         assert Compose(loader.dataset.pipeline)(dict(record))["inputs"].dtype == torch.uint8
 
@@ -112,4 +121,6 @@ def test_tta_gives_mirrored_results_for_a_mirrored_image(name):
     plain, mirrored = plain.pred_instances[:10], mirrored.pred_instances[:10]
     x1, y1, x2, y2 = mirrored.bboxes.T
     assert_close(torch.stack([96 - x2, y1, 96 - x1, y2], 1), plain.bboxes, 1e-5)
-    assert_close(96 - mirrored.points[..., 0], plain.points[..., 0], 1e-5)
+    orders = model.module.bbox_head.mirror_orders or dict(points=slice(None))
+    for field, order in orders.items():
+        assert_close(96 - mirrored[field][:, order, 0], plain[field][..., 0], 1e-5, field)

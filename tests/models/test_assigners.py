@@ -1,11 +1,12 @@
 import pytest
 import torch
-from mmdet.models.task_modules import MaxIoUAssigner, PointAssigner
+from mmdet.models.task_modules import ATSSAssigner, MaxIoUAssigner, PointAssigner
 from mmengine.structures import InstanceData
 
 from mmdet_points.models.assigners import (
     BACKGROUND,
     IGNORED,
+    BatchedATSSAssigner,
     BatchedIoUAssigner,
     Candidates,
     CenterBinAssigner,
@@ -94,3 +95,25 @@ def test_a_batch_equals_stock_on_each_image(stage, count):
         expected, adapted = stock.assign(priors, truth), ours.assign(priors, truth)
         assert (matches[image, usable[image]] + 1).equal(expected.gt_inds)
         assert adapted.gt_inds.equal(expected.gt_inds) and adapted.labels.equal(expected.labels)
+
+
+@pytest.mark.parametrize("count", [0, 1, 7, 500])
+def test_atss_equals_stock_on_each_image(count):
+    grid = grid_of(256)
+    reach = torch.rand(2, len(grid.cells), 4) * grid.strides[:, None] * torch.tensor([-3, -3, 3, 3])
+    boxes = grid.locations.repeat(1, 2) + reach
+    objects = (random_boxes(2 * count + 2, 276, largest=200) - 20).view(2, -1, 4)
+    objects[:, -1] = 0
+    usable = grid.covered_by(torch.tensor([[256, 256], [160, 96]]))
+    matches = BatchedATSSAssigner()(
+        Candidates(None, None, boxes, usable, grid.level_sizes), objects
+    )
+    for image in range(2):
+        sizes = [int(level.sum()) for level in usable[image].split(grid.level_sizes)]
+        truth = InstanceData(
+            bboxes=objects[image, :-1], labels=torch.zeros(count, dtype=torch.long)
+        )
+        expected = ATSSAssigner(9).assign(
+            InstanceData(priors=boxes[image, usable[image]]), sizes, truth
+        )
+        assert (matches[image, usable[image]] + 1).equal(expected.gt_inds)

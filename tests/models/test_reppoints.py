@@ -66,7 +66,7 @@ def test_box_loss():
     grid = head([torch.zeros(1, 256, max(128 // s, 1), 128 // s) for s in head.point_strides]).grid
     row = torch.tensor([5 * 16 + 10])  # the location (80, 40)
     matches = torch.full((1, len(grid.cells)), -1).index_fill(1, row, 0)
-    truth = GroundTruth(torch.tensor([[[62.0, 32, 120, 52]]]), None, None)
+    truth = GroundTruth(torch.tensor([[[62.0, 32, 120, 52]]]), None, None, {})
     for loss, expected in ((head.loss_bbox_refine, 0.282756), (head.loss_bbox_init, 0.141378)):
         actual = head._box_loss(loss, POINTS[None], grid, row, truth, matches)
         assert actual.item() == pytest.approx(expected, abs=1e-6)
@@ -76,7 +76,7 @@ def test_box_loss():
 def test_computing_every_cell_as_a_gpu_does_changes_nothing(monkeypatch, loss):
     cfg = load_config("reppoints_tiny.py")
     cfg.model.bbox_head.loss_bbox_init = cfg.model.bbox_head.loss_bbox_refine = loss
-    batch = make_batch(((96, 128), [[5, 9, 60, 50], [30, 2, 120, 90]]), ((64, 64), []))
+    batch = make_batch(((96, 128), [[5, 9, 60, 50], [30, 2, 120, 90]]), ((64, 64), []), classes=3)
     sparse, dense = build_model(cfg), build_model(cfg)
     expected = losses_of(sparse, batch)
     monkeypatch.setattr("mmdet_points.models.grid.is_compiling", lambda: True)

@@ -1,6 +1,7 @@
 """What the assigners share: a whole batch in one call, and mmdet's one-image interface on top."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -22,6 +23,7 @@ class Candidates(NamedTuple):
     strides: Tensor  # (P,)
     boxes: Tensor  # (B, P, 4), the anchors or the boxes predicted so far
     usable: Tensor  # (B, P), False on the padding of a batch
+    level_sizes: Sequence[int] = ()
 
 
 class BatchedAssigner(BaseAssigner):
@@ -51,6 +53,7 @@ class BatchedAssigner(BaseAssigner):
         usable = torch.ones_like(strides, dtype=torch.bool)
         objects = torch.cat([get_box_tensor(gt_instances.bboxes), priors.new_zeros(1, 4)])
         labels = torch.cat([gt_instances.labels, gt_instances.labels.new_zeros(1)])
-        matches = self(Candidates(locations, strides, boxes[None], usable[None]), objects[None])
+        candidates = Candidates(locations, strides, boxes[None], usable[None], [len(priors)])
+        matches = self(candidates, objects[None])
         labels = torch.where(matches[0] >= 0, of_matched(labels[None], matches), -1)
         return AssignResult(len(gt_instances), matches[0] + 1, None, labels)

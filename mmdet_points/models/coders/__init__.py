@@ -1,3 +1,4 @@
+from .lsnet import LSNetCoder
 from .reppoints import RepPointsCoder
 
-__all__ = ["RepPointsCoder"]
+__all__ = ["LSNetCoder", "RepPointsCoder"]

@@ -8,6 +8,7 @@ from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from ...errors import UserError
 from ...geometry.boxes import bounds, box_corners, has_area
 from ...geometry.views import clip_to_view, to_original
 from ...stack.torch_features import PRECISIONS, resolve_precision
@@ -67,14 +68,25 @@ class PointDetector(SingleStageDetector):
             with self._autocast():
                 outputs = self._forward(group.contiguous(memory_format=torch.channels_last))
                 found.update(zip(indices, self.bbox_head.proposals(outputs), strict=True))
-        return [_placed(found[i], sample.metainfo, rescale) for i, sample in enumerate(samples)]
+        return [
+            self._placed(found[i], sample.metainfo, rescale) for i, sample in enumerate(samples)
+        ]
 
-
-def _placed(proposals: InstanceData, meta: dict[str, Any], rescale: bool) -> InstanceData:
-    """Boxes are clipped to the image. Points are not: they show what the network sampled."""
-    corners = clip_to_view(box_corners(proposals.bboxes), meta)
-    if rescale:
-        corners = to_original(corners, meta)
-        proposals.points = to_original(proposals.points, meta)
-    proposals.bboxes = bounds(corners)
-    return proposals[has_area(proposals.bboxes).nonzero()[:, 0]]
+    def _placed(self, found: InstanceData, meta: dict[str, Any], rescale: bool) -> InstanceData:
+        """Boxes and landmarks are clipped to the image. RepPoints' points show what was sampled."""
+        found = found[
+            has_area(clip_to_view(box_corners(found.bboxes), meta).flatten(1)).nonzero()[:, 0]
+        ]
+        found.bboxes = box_corners(found.bboxes)
+        for name, points in found.items():
+            if points.ndim == 3:
+                points = points if name == "points" else clip_to_view(points, meta)
+                found[name] = to_original(points, meta) if rescale else points
+        found.bboxes = bounds(found.bboxes)
+        for name, order in (
+            self.bbox_head.mirror_orders.items() if rescale and meta.get("flip") else ()
+        ):
+            if order is None or meta["flip_direction"] != "horizontal":
+                raise UserError(f"{name} can be mirrored only horizontally, with known flip_pairs.")
+            found[name] = found[name][:, order]
+        return found

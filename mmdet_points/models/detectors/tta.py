@@ -1,3 +1,4 @@
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -6,21 +7,44 @@ from mmdet.structures import DetDataSample
 from mmengine.model import BaseTTAModel
 from mmengine.structures import InstanceData
 
+from ...geometry.boxes import box_sizes
+from .voting import vote
+
 
 @MODELS.register_module()
 class PointTTAModel(BaseTTAModel):
-    """Flip and multi-scale testing: the proposals of all views are pooled before a single NMS."""
+    """Flip and multi-scale testing. The proposals of all views are pooled before a single NMS.
+
+    Args:
+        voting: The arguments of `vote`. If given, each view has its own NMS, and they then vote.
+    """
+
+    def __init__(self, voting: dict[str, Any] | None = None, **base: Any) -> None:
+        super().__init__(**base)
+        self.voting = voting
 
     def test_step(self, data: dict[str, Any]) -> list[DetDataSample]:
         views = []
         for images, samples in zip(data["inputs"], data["data_samples"], strict=True):
             view = self.module.data_preprocessor(dict(inputs=images, data_samples=samples))
             proposals = self.module.proposals(view["inputs"], view["data_samples"])
+            if self.voting is not None:
+                proposals = list(map(self.module.bbox_head.suppress, proposals))
             views.append(self.module.add_pred_to_datasample(view["data_samples"], proposals))
         return self.merge_preds(list(zip(*views, strict=True)))
 
     def merge_preds(self, images: Sequence[Sequence[DetDataSample]]) -> list[DetDataSample]:
         for views in images:
-            pooled = InstanceData.cat([view.pred_instances for view in views])
-            views[0].pred_instances = self.module.bbox_head.suppress(pooled)
+            pooled = InstanceData.cat([_within_size_range(view) for view in views])
+            if self.voting is None:
+                views[0].pred_instances = self.module.bbox_head.suppress(pooled)
+            else:
+                views[0].pred_instances = vote(pooled, **self.voting)
         return [views[0] for views in images]
+
+
+def _within_size_range(view: DetDataSample) -> InstanceData:
+    least, greatest = view.get("size_range", (0, None))
+    found = view.pred_instances
+    sizes = (box_sizes(found.bboxes).prod(1) * math.prod(view.scale_factor)).sqrt()
+    return found[(sizes >= least) & (sizes <= (greatest or math.inf))]

@@ -1,4 +1,5 @@
 from .base import PointHead
+from .lsnet import LSNetHead
 from .reppoints import FastRepPointsHead
 
-__all__ = ["FastRepPointsHead", "PointHead"]
+__all__ = ["FastRepPointsHead", "LSNetHead", "PointHead"]

@@ -1,7 +1,7 @@
 """What `PointDetector` asks of a head, and the steps of decoding that dense heads share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from mmengine.config import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from ..grid import top_by_level
 from ..ground_truth import GroundTruth
 
 
@@ -20,6 +21,8 @@ class PointHead(ABC):
     """
 
     test_cfg: ConfigDict
+    mirror_orders: Mapping[str, list[int] | None] = {}
+    """For each field of landmarks that the head predicts, as `geometry.landmarks.mirror_order`."""
 
     @abstractmethod
     def losses(self, outputs: Any, truth: GroundTruth) -> dict[str, Tensor]:
@@ -27,7 +30,7 @@ class PointHead(ABC):
 
     @abstractmethod
     def proposals(self, outputs: Any) -> list[InstanceData]:
-        """Each image's `bboxes`, `scores`, `labels` and `points`, in pixels, before NMS."""
+        """Each image's `bboxes`, `scores`, `labels` and (N, K, 2) points, in pixels, before NMS."""
 
     def suppress(self, proposals: InstanceData) -> InstanceData:
         """Per-class NMS, in the original image, on the proposals of one view or of several."""
@@ -42,21 +45,33 @@ class PointHead(ABC):
         return detections
 
 
-def best_by_level(
+def best_pairs_by_level(
     logits: Tensor, level_sizes: Sequence[int], count: int, threshold: float
 ) -> tuple[Tensor, Tensor, Tensor]:
     """On each level of each image, the best `count` (cell, class) pairs that pass the threshold.
 
     Takes (B * P, C) logits. Returns the pairs' rows, labels and scores, ordered by image.
     """
-    classes = logits.shape[1]
-    logits = logits.view(-1, sum(level_sizes) * classes)
-    start, best = 0, []
-    for level in logits.split([size * classes for size in level_sizes], 1):
-        best.append(start + level.topk(min(count, level.shape[1]), sorted=False).indices)
-        start += level.shape[1]
-    images = torch.arange(len(logits), device=logits.device)[:, None]
-    pairs = (torch.cat(best, 1) + images * logits.shape[1]).flatten()
+    pairs = _best_of_batch(logits, [size * logits.shape[1] for size in level_sizes], count)
+    return _passing(logits, pairs, threshold)
+
+
+def best_cells_by_level(
+    logits: Tensor, level_sizes: Sequence[int], count: int, threshold: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The same, but `count` limits the cells, by their best class; all their classes may pass."""
+    rows, classes = _best_of_batch(logits.amax(1), level_sizes, count), logits.shape[1]
+    pairs = rows[:, None] * classes + torch.arange(classes, device=rows.device)
+    return _passing(logits, pairs.flatten(), threshold)
+
+
+def _best_of_batch(values: Tensor, level_sizes: Sequence[int], count: int) -> Tensor:
+    values = values.view(-1, sum(level_sizes))
+    starts = torch.arange(0, values.numel(), values.shape[1], device=values.device)
+    return (top_by_level(values, level_sizes, count) + starts[:, None]).flatten()
+
+
+def _passing(logits: Tensor, pairs: Tensor, threshold: float) -> tuple[Tensor, Tensor, Tensor]:
     scores = logits.flatten()[pairs].float().sigmoid()
     passing = (scores > threshold).nonzero()[:, 0]
-    return pairs[passing] // classes, pairs[passing] % classes, scores[passing]
+    return pairs[passing] // logits.shape[1], pairs[passing] % logits.shape[1], scores[passing]

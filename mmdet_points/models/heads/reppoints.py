@@ -2,22 +2,20 @@
 
 from typing import Any
 
-import torch
-from mmdet.registry import MODELS, TASK_UTILS
+from mmdet.registry import MODELS
 from mmengine.config import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
-from ...geometry.boxes import box_corners, boxes_around
-from ..assigners import BACKGROUND, IGNORED, Candidates
 from ..grid import Grid, Rows, rows_holding
 from ..ground_truth import GroundTruth, of_matched
 from ..networks import RepPointsNetwork, RepPointsOutputs
-from .base import PointHead, best_by_level
+from .base import best_pairs_by_level
+from .two_stage import TwoStageHead, count_positives
 
 
 @MODELS.register_module()
-class FastRepPointsHead(RepPointsNetwork, PointHead):
+class FastRepPointsHead(RepPointsNetwork, TwoStageHead):
     """The box losses may be any of mmdet's that compare two boxes, such as smooth L1 or GIoU."""
 
     def __init__(
@@ -30,20 +28,14 @@ class FastRepPointsHead(RepPointsNetwork, PointHead):
         **network: Any,
     ) -> None:
         super().__init__(**network)
-        self.loss_cls = MODELS.build(loss_cls)
+        self.configure(loss_cls, train_cfg, test_cfg)
         self.loss_bbox_init = MODELS.build(loss_bbox_init)
         self.loss_bbox_refine = MODELS.build(loss_bbox_refine)
-        if train_cfg is not None:
-            self.init_assigner = TASK_UTILS.build(train_cfg.init.assigner)
-            self.refine_assigner = TASK_UTILS.build(train_cfg.refine.assigner)
-        self.test_cfg = test_cfg
+        self.point_base_scale = self.coder.point_base_scale
 
     def losses(self, outputs: RepPointsOutputs, truth: GroundTruth) -> dict[str, Tensor]:
         grid = outputs.grid
-        init, refine = self.matches(outputs, truth)
-
-        labels = torch.where(refine.flatten() >= 0, of_matched(truth.labels, refine), BACKGROUND)
-        class_loss = self.loss_cls(outputs.logits, labels) * (refine.flatten() != IGNORED)
+        init, refine = self.matches(grid, self.pseudo_boxes(outputs.init_points).detach(), truth)
 
         rows = rows_holding(init.flatten() >= 0)
         points = outputs.init_points[rows]
@@ -53,22 +45,10 @@ class FastRepPointsHead(RepPointsNetwork, PointHead):
         points = self.refined_points(outputs, rows)
         refine_loss = self._box_loss(self.loss_bbox_refine, points, grid, rows, truth, refine)
         return dict(
-            loss_cls=class_loss.sum() / _positives(refine),
+            loss_cls=self.class_loss(outputs.logits, truth, refine),
             loss_pts_init=init_loss,
             loss_pts_refine=refine_loss,
         )
-
-    @torch.no_grad()
-    def matches(self, outputs: RepPointsOutputs, truth: GroundTruth) -> tuple[Tensor, Tensor]:
-        """The (B, P) matches of the first stage, and those of the second and of classification."""
-        grid = outputs.grid
-        usable = grid.covered_by(truth.canvas_sizes)
-        half_side = grid.strides[:, None] * (self.coder.point_base_scale / 2)
-        anchors = boxes_around(grid.locations, half_side).expand(len(usable), -1, -1)
-        first = Candidates(grid.locations, grid.strides, anchors, usable)
-        boxes = self._boxes_in_pixels(outputs.init_points, grid, slice(None))
-        second = first._replace(boxes=boxes.view(anchors.shape))
-        return self.init_assigner(first, truth.boxes), self.refine_assigner(second, truth.boxes)
 
     def _box_loss(
         self,
@@ -80,33 +60,25 @@ class FastRepPointsHead(RepPointsNetwork, PointHead):
         matches: Tensor,
     ) -> Tensor:
         is_positive = matches.flatten()[rows] >= 0
-        unit = self.coder.point_base_scale * grid.at(grid.strides, rows)[:, None]
-        targets = of_matched(truth.boxes, matches)[rows] / unit
-        boxes = self._boxes_in_pixels(points, grid, rows) / unit
+        unit = self.point_base_scale * grid.at(grid.strides, rows)[:, None]
+        targets = of_matched(truth.boxes, matches, rows) / unit
+        boxes = grid.boxes_in_pixels(self.pseudo_boxes(points), rows) / unit
         terms = loss(boxes, targets, reduction_override="none")
         if terms.ndim == 2:
             terms = terms.sum(1)
-        return (terms * is_positive).sum() / _positives(matches)
-
-    def _boxes_in_pixels(self, points: Tensor, grid: Grid, rows: Rows) -> Tensor:
-        return grid.in_pixels(box_corners(self.pseudo_boxes(points)), rows).flatten(1)
+        return (terms * is_positive).sum() / count_positives(matches >= 0)
 
     def proposals(self, outputs: RepPointsOutputs) -> list[InstanceData]:
         grid = outputs.grid
-        rows, labels, scores = best_by_level(
+        rows, labels, scores = best_pairs_by_level(
             outputs.logits, grid.level_sizes, self.test_cfg.nms_pre, self.test_cfg.score_thr
         )
         distinct, repeats = rows.unique(return_inverse=True)  # a cell may pass for many classes
         points = self.refined_points(outputs, distinct)[repeats]
         return grid.by_image(
             rows,
-            bboxes=self._boxes_in_pixels(points, grid, rows),
+            bboxes=grid.boxes_in_pixels(self.pseudo_boxes(points), rows),
             scores=scores,
             labels=labels,
             points=grid.in_pixels(points, rows),
         )
-
-
-def _positives(matches: Tensor) -> Tensor:
-    """The divisor of a loss: each image counts its positives, and at least one."""
-    return (matches >= 0).sum(1).clamp(min=1).sum()

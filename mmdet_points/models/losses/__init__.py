@@ -1,3 +1,4 @@
+from .cross_iou import CrossIoULoss
 from .focal import LogitFocalLoss
 
-__all__ = ["LogitFocalLoss"]
+__all__ = ["CrossIoULoss", "LogitFocalLoss"]

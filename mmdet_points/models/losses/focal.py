@@ -1,4 +1,5 @@
 import torch
+import torch.nn.functional as F
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 from torchvision.ops import sigmoid_focal_loss
@@ -17,3 +18,11 @@ class LogitFocalLoss(nn.Module):
         is_label = labels[:, None] == torch.arange(logits.shape[1], device=logits.device)
         loss = sigmoid_focal_loss(logits.float(), is_label.float(), self.alpha, self.gamma)
         return self.loss_weight * loss.sum(1)
+
+
+def gaussian_focal_loss(logits: Tensor, heat: Tensor, is_peak: Tensor) -> Tensor:
+    """CornerNet's loss for each cell: misses near a peak, where `heat` is high, cost less."""
+    logits = logits.float()
+    hit = -F.logsigmoid(logits) * torch.sigmoid(-logits).square()
+    miss = -F.logsigmoid(-logits) * torch.sigmoid(logits).square() * (1 - heat) ** 4
+    return torch.where(is_peak, hit, miss)

@@ -1,3 +1,4 @@
+from .lsnet import LSNetNetwork, LSNetOutputs
 from .reppoints import RepPointsNetwork, RepPointsOutputs
 
-__all__ = ["RepPointsNetwork", "RepPointsOutputs"]
+__all__ = ["LSNetNetwork", "LSNetOutputs", "RepPointsNetwork", "RepPointsOutputs"]

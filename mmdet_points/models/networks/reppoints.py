@@ -5,40 +5,31 @@ from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from mmcv.cnn import ConvModule
-from mmengine.model import BaseModule, bias_init_with_prob
+from mmengine.model import BaseModule
 from torch import Tensor, nn
 
-from ...ops import deform_linear
 from ..coders import RepPointsCoder
 from ..grid import Grid, Rows, flatten_levels
+from ..layers.dense import PRIOR_LOGIT, on_rows, start_small, tower
 from ..layers.gradient import scale_gradient
+from ..layers.point_conv import PointConv
 
 
 class RepPointsOutputs(NamedTuple):
     grid: Grid
     logits: Tensor  # (B * P, C)
     init_points: Tensor  # (B * P, K, 2), in strides from the location
-    sample_positions: Tensor  # (B * P, K, 1, 2), the same points, in cells of their map
+    sample_positions: Tensor  # (B * P, K, 2), the same points, in cells of their map
     point_features: Tensor  # (B * P, channels), which `refined_points` samples
 
 
-class PointConv(nn.Module):
-    """A convolution without bias whose taps are given positions."""
-
-    def __init__(self, in_channels: int, out_channels: int, kernel_size: int) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(torch.zeros(out_channels, in_channels, kernel_size, kernel_size))
-
-    def forward(self, table: Tensor, maps: Tensor, positions: Tensor) -> Tensor:
-        return deform_linear(table, maps, positions, self.weight.flatten(2).transpose(1, 2))
-
-
 class RepPointsNetwork(BaseModule):
-    """Args:
-    gradient_mul: The share of the gradient that reaches the points through the sampling.
-    location_offset: Where a location stands in its cell. Published weights need 0.
-    coder: The arguments of `RepPointsCoder`.
+    """The network of `FastRepPointsHead`.
+
+    Args:
+        gradient_mul: The share of the gradient that reaches the points through the sampling.
+        location_offset: Where a location stands in its cell. Published weights need 0.
+        coder: The arguments of `RepPointsCoder`.
     """
 
     def __init__(
@@ -59,14 +50,9 @@ class RepPointsNetwork(BaseModule):
         self.gradient_mul, self.location_offset = gradient_mul, location_offset
         self.coder = RepPointsCoder(**coder)
 
-        def tower() -> nn.Sequential:
-            inputs = [in_channels] + [feat_channels] * (stacked_convs - 1)
-            return nn.Sequential(
-                *(ConvModule(c, feat_channels, 3, padding=1, norm_cfg=norm_cfg) for c in inputs)
-            )
-
         kernel, hidden, channels = self.coder.kernel_size, point_feat_channels, self.coder.channels
-        self.cls_convs, self.reg_convs = tower(), tower()
+        self.cls_convs = tower(in_channels, feat_channels, stacked_convs, norm_cfg=norm_cfg)
+        self.reg_convs = tower(in_channels, feat_channels, stacked_convs, norm_cfg=norm_cfg)
         self.reppoints_cls_conv = PointConv(feat_channels, hidden, kernel)
         self.reppoints_cls_out = nn.Conv2d(hidden, num_classes, 1)
         self.reppoints_pts_init_conv = nn.Conv2d(feat_channels, hidden, 3, padding=1)
@@ -78,12 +64,8 @@ class RepPointsNetwork(BaseModule):
         self.init_weights()
 
     def init_weights(self) -> None:
-        for module in self.modules():
-            if isinstance(module, nn.Conv2d | PointConv):
-                nn.init.normal_(module.weight, std=0.01)
-            if isinstance(module, nn.Conv2d) and module.bias is not None:
-                is_class = module is self.reppoints_cls_out
-                nn.init.constant_(module.bias, bias_init_with_prob(0.01) if is_class else 0)
+        start_small(*(m for m in self.modules() if isinstance(m, nn.Conv2d | PointConv)))
+        start_small(self.reppoints_cls_out, bias=PRIOR_LOGIT)
 
     def forward(self, levels: Sequence[Tensor]) -> RepPointsOutputs:
         grid = Grid.of(levels, self.point_strides, self.location_offset)
@@ -92,16 +74,15 @@ class RepPointsNetwork(BaseModule):
 
         hidden = flatten_levels([self.reppoints_pts_init_conv(level) for level in point_maps])
         points = self.coder.first_points(_read_out(self.reppoints_pts_init_out, hidden))
-        cells = grid.at(grid.cells, slice(None))[:, None]
-        positions = (cells + scale_gradient(points, self.gradient_mul))[:, :, None]
+        positions = grid.in_cells(scale_gradient(points, self.gradient_mul))
 
-        hidden = self.reppoints_cls_conv(class_features, grid.maps, positions)
+        hidden = self.reppoints_cls_conv.sample(class_features, grid.maps, positions)
         logits = _read_out(self.reppoints_cls_out, hidden)
         return RepPointsOutputs(grid, logits, points, positions, flatten_levels(point_maps))
 
     def refined_points(self, outputs: RepPointsOutputs, rows: Rows) -> Tensor:
         """The second stage. No layer of it looks across cells, so it runs only on those given."""
-        hidden = self.reppoints_pts_refine_conv(
+        hidden = self.reppoints_pts_refine_conv.sample(
             outputs.point_features, outputs.grid.maps[rows], outputs.sample_positions[rows]
         )
         raw = _read_out(self.reppoints_pts_refine_out, hidden)
@@ -112,5 +93,4 @@ class RepPointsNetwork(BaseModule):
 
 
 def _read_out(conv: nn.Conv2d, hidden: Tensor) -> Tensor:
-    """ReLU and a 1x1 convolution, on rows."""
-    return F.linear(F.relu(hidden), conv.weight.flatten(1), conv.bias)
+    return on_rows(conv, F.relu(hidden))

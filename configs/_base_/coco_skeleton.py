@@ -1,0 +1,20 @@
+# COCO's person. --data replaces it; for other sigmas or flip pairs, set a top-level `skeleton`.
+_sigmas = dict(
+    eye=0.025,
+    ear=0.035,
+    shoulder=0.079,
+    elbow=0.072,
+    wrist=0.062,
+    hip=0.107,
+    knee=0.087,
+    ankle=0.089,
+)
+_pairs = [(f"left_{part}", f"right_{part}") for part in _sigmas]
+coco_skeleton = dict(
+    classes=["person"],
+    joints=["nose", *sum(_pairs, ())],
+    bones=[],  # these come from the annotations
+    flip_pairs=_pairs,
+    sigmas=[0.026, *sum(zip(_sigmas.values(), _sigmas.values(), strict=True), ())],
+)
+del _sigmas, _pairs

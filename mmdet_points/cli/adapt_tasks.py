@@ -1,0 +1,115 @@
+"""Fits a head that has `tasks` to the masks and the skeleton of the data, or of its checkpoint."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..datasets import Annotations, read_annotations
+from ..errors import UserError
+from ..geometry.landmarks import DEFAULT_SIGMA, Skeleton
+from .adapt_data import HEAD, annotations_of, dataset_key, tasks_of
+from .settings import Settings
+
+
+def fit_to_data(settings: Settings, loops: Sequence[str]) -> None:
+    """Drops the branches that nothing in the training set labels, and takes its skeleton."""
+    tasks, annotations = tasks_of(settings), annotations_of(settings, "train")
+    if not tasks or annotations is None:
+        return
+    keypoint_file = _keypoint_file(settings, "train") if "keypoints" in tasks else None
+    poses = read_annotations(keypoint_file, shapes=True) if keypoint_file else annotations
+    kept = [
+        task for task in tasks if task in (poses if task == "keypoints" else annotations).labelled
+    ]
+    lead = settings.get(f"{HEAD}.classify_at") or tasks[0]
+    if lead not in kept:
+        raise UserError(f"This model learns {lead}, for which {annotations.path} has no labels.")
+    settings.adapt(f"{HEAD}.tasks", kept, "the data labels no more")
+    skeleton = skeleton_for(settings, poses) if "keypoints" in kept else None
+    _use(settings, skeleton, loops)
+    if settings.get("val_evaluator.keypoint_min_area") and skeleton is not None:
+        areas = poses.boxes[list(poses.keypoints), 2:].prod(1)
+        if (areas <= settings.get("val_evaluator.keypoint_min_area")).mean() > 0.05:
+            settings.adapt("val_evaluator.keypoint_min_area", 0, "many poses are that small")
+            settings.adapt("test_evaluator.keypoint_min_area", 0)
+
+
+def fit_to_checkpoint(settings: Settings, trained: Mapping[str, Any]) -> None:
+    """`trained` is the config that the checkpoint holds, if any."""
+    if not tasks_of(settings):
+        return
+    head = trained.get("model", {}).get("bbox_head", {})
+    if set(head.get("tasks", [None])) <= set(tasks_of(settings)):
+        settings.adapt(f"{HEAD}.tasks", list(head["tasks"]), "the checkpoint's")
+    if trained.get("test_evaluator", {}).get("keypoint_min_area") == 0:
+        settings.adapt("test_evaluator.keypoint_min_area", 0)
+    skeleton = head.get("skeleton") or settings.get(f"{HEAD}.skeleton")
+    has_poses = "keypoints" in tasks_of(settings)
+    _use(settings, _with_choices(settings, skeleton) if has_poses else None, ["test"])
+
+
+def skeleton_for(settings: Settings, annotations: Annotations) -> Skeleton:
+    """The file's skeleton. What the file leaves open comes from the config's, if that has the same
+    joints, as with COCO's sigmas. The config's top-level `skeleton` overrides both."""
+    joints, known = annotations.joints(), settings.get(f"{HEAD}.skeleton") or {}
+    skeleton = dict(annotations.skeleton or {})
+    for key in ("flip_pairs", "sigmas") if list(known.get("joints", ())) == joints else ():
+        if skeleton[key] is None:
+            skeleton[key] = known[key]
+    return _with_choices(settings, skeleton)
+
+
+def _with_choices(settings: Settings, found: Skeleton) -> Skeleton:
+    skeleton = {**found, **(settings.cfg.get("skeleton") or {})}
+    joints, sigmas = skeleton["joints"], skeleton["sigmas"] or DEFAULT_SIGMA
+    skeleton["sigmas"] = [sigmas] * len(joints) if isinstance(sigmas, int | float) else list(sigmas)
+    if len(skeleton["sigmas"]) != len(joints):
+        raise UserError(f"There are {len(skeleton['sigmas'])} sigmas for the joints {joints}.")
+    for pair in skeleton["flip_pairs"] or ():
+        if len(pair) != 2 or not all(joint in joints for joint in pair):
+            raise UserError(f"The flip pair {pair} is not two of the joints {joints}.")
+    return skeleton
+
+
+def _keypoint_file(settings: Settings, loop: str) -> Path | None:
+    dataset = settings.get(dataset_key(settings, loop) or "")
+    name = dataset and dataset.get("keypoint_file")
+    return Path(dataset.get("data_root") or "", name) if name else None
+
+
+def _use(settings: Settings, skeleton: Skeleton | None, loops: Sequence[str]) -> None:
+    """Tells the head, the data sets and the evaluators the same."""
+    head, tasks = settings.get(HEAD), tasks_of(settings)
+    head.skeleton = skeleton
+    if skeleton is not None:
+        settings.changes.append(f"{HEAD}.skeleton: {skeleton}")
+    for loop in loops:
+        key = dataset_key(settings, loop)
+        if key is None:
+            continue
+        dataset = settings.get(key)
+        dataset.metainfo = dict(dataset.get("metainfo") or {}, skeleton=skeleton)
+        if loop == "train":
+            settings.adapt(f"{key}.tasks", tasks)
+            settings.adapt(f"{key}.contour_points", head.get("contour_points", 36))
+        else:
+            # A mask has a box. The bounds of keypoints are not the object's box.
+            predicted = ["bbox", *tasks] if tasks == ["segm"] else tasks
+            keypoint_file = _keypoint_file(settings, loop)
+            settings.adapt(f"{loop}_evaluator.predicted", predicted)
+            settings.adapt(f"{loop}_evaluator.keypoint_file", keypoint_file and str(keypoint_file))
+        if skeleton is not None and skeleton["flip_pairs"] is None:
+            _never_flip(
+                settings, dataset.pipeline if loop == "train" else settings.get("tta_pipeline")
+            )
+
+
+def _never_flip(settings: Settings, pipeline: list[Any] | None) -> None:
+    off = dict(RandomFlip=dict(prob=0.0), FlipAndScaleViews=dict(flip=False))
+    for step in pipeline or ():
+        if step["type"] in off:
+            step.update(off[step["type"]])
+            settings.changes.append(
+                f"{step['type']}: no mirroring (the joints' names do not tell left from right; "
+                "set skeleton.flip_pairs, to [] if there are none)"
+            )

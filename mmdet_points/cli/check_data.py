@@ -1,0 +1,74 @@
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from terminaltables import AsciiTable
+
+from ..datasets import Annotations, find_split, read_annotations
+from ..datasets.images import checked_sizes
+from ..errors import UserError
+from ..evaluation.bounds import Sizes, contour_bound, keypoint_bound
+from ..evaluation.scoring import Scores
+from .adapt_tasks import skeleton_for
+from .settings import Settings
+
+
+def run(arguments: Namespace) -> None:
+    split = find_split(arguments.data, arguments.split)
+    annotations = read_annotations(split.annotations, shapes=True)
+    poses = read_annotations(split.keypoints or split.annotations, shapes=True)
+    for found in {annotations.path: annotations, poses.path: poses}.values():
+        print(_summary(found))
+    if not (arguments.contour_points or arguments.keypoint_noise):
+        checked_sizes(annotations.images, split.images)
+        print(f"All images in {split.images} are there, at their stated sizes.")
+
+    def sizes_for(found: Annotations, task: str) -> Sizes:
+        if task not in found.labelled:
+            raise UserError(f"{found.path} has no labels for {task}.")
+        stated = [image.size for image in found.images if image.size]
+        sizes = (
+            stated
+            if len(stated) == len(found.images)
+            else checked_sizes(found.images, split.images)
+        )
+        return {image.id: size[::-1] for image, size in zip(found.images, sizes, strict=True)}
+
+    if counts := arguments.contour_points:
+        sizes = sizes_for(annotations, "segm")
+        _print_bounds(
+            "contour points", "mask", counts, lambda n: contour_bound(annotations, sizes, n)
+        )
+    if errors := arguments.keypoint_noise:
+        sizes = sizes_for(poses, "keypoints")
+        sigmas = skeleton_for(Settings(arguments.config, arguments.cfg_options), poses)["sigmas"]
+        print(f"Sigmas: {list(sigmas)}")
+        _print_bounds(
+            "error, pixels", "keypoint", errors, lambda e: keypoint_bound(poses, sizes, e, sigmas)
+        )
+
+
+def _summary(annotations: Annotations) -> str:
+    kinds = (
+        np.arange(len(annotations.boxes)),
+        list(annotations.masks),
+        list(annotations.keypoints),
+    )
+    counts = [
+        np.bincount(annotations.class_indices[k], minlength=len(annotations.classes)) for k in kinds
+    ]
+    rows = [list(row) for row in zip(annotations.classes, *counts, strict=True)]
+    table = AsciiTable([["class", "boxes", "masks", "poses"], *rows]).table
+    return f"{annotations.path}: {len(annotations.images)} images\n{table}"
+
+
+def _print_bounds(
+    title: str, kind: str, values: Sequence[float], bound: Callable[..., Scores]
+) -> None:
+    rows = [[title, f"{kind} AP", "AP50", "AP75"]]
+    for value in values:
+        summary = bound(value).summary
+        rows.append(
+            [f"{value:g}", *(f"{summary[name]:.3f}" for name in ("mAP", "mAP_50", "mAP_75"))]
+        )
+    print(AsciiTable(rows).table)

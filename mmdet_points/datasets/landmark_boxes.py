@@ -1,0 +1,85 @@
+"""Carries landmarks through mmdet's own transforms, by riding on the boxes that those move."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import torch
+from mmdet.structures.bbox import HorizontalBoxes
+from torch import Tensor
+
+from ..errors import UserError
+
+
+class LandmarkBoxes(HorizontalBoxes):
+    """Boxes that hold (N, K, 3) labels by name. They follow selecting, resizing, translating,
+    clipping and mirroring. Other transforms would change which point is which, and are refused."""
+
+    def __init__(
+        self,
+        boxes: Any,
+        landmarks: dict[str, Tensor],
+        mirror_orders: dict[str, list[int] | None],
+    ) -> None:
+        super().__init__(boxes, dtype=torch.float32)
+        self.landmarks, self.mirror_orders = landmarks, mirror_orders
+
+    def _mapped(self, change: Callable[[Tensor], Tensor]) -> "LandmarkBoxes":
+        mapped = copy.copy(self)
+        mapped.tensor = change(self.tensor)
+        mapped.landmarks = {name: change(labels) for name, labels in self.landmarks.items()}
+        return mapped
+
+    def __getitem__(self, index: Any) -> "LandmarkBoxes":
+        rows = torch.arange(len(self))[index].reshape(-1)
+        return self._mapped(lambda tensor: tensor[rows])
+
+    def clone(self) -> "LandmarkBoxes":
+        return self._mapped(Tensor.clone)
+
+    def __deepcopy__(self, memo: Any) -> "LandmarkBoxes":
+        return self.clone()
+
+    def to(self, *args: Any, **kwargs: Any) -> "LandmarkBoxes":
+        return self._mapped(lambda tensor: tensor.to(*args, **kwargs))
+
+    @classmethod
+    def cat(cls, box_list: Sequence["LandmarkBoxes"], dim: int = 0) -> "LandmarkBoxes":
+        first = box_list[0]
+        joined = {n: torch.cat([boxes.landmarks[n] for boxes in box_list]) for n in first.landmarks}
+        return cls(torch.cat([boxes.tensor for boxes in box_list]), joined, first.mirror_orders)
+
+    def rescale_(self, scale_factor: Sequence[float]) -> None:
+        super().rescale_(scale_factor)
+        for labels in self.landmarks.values():
+            labels[..., :2] *= labels.new_tensor(scale_factor)
+
+    def translate_(self, distances: Sequence[float]) -> None:
+        super().translate_(distances)
+        for labels in self.landmarks.values():
+            labels[..., :2] += labels.new_tensor(distances)
+
+    def clip_(self, img_shape: Sequence[int]) -> None:
+        """An outline is cut off at the edge, with its box. A keypoint beyond it becomes unknown."""
+        super().clip_(img_shape)
+        for name, labels in self.landmarks.items():
+            inside = labels[..., :2].clamp(min=0).minimum(labels.new_tensor(img_shape[1::-1]))
+            if name == "keypoints":
+                labels[..., 2] *= ((inside - labels[..., :2]).abs() < 0.5).all(-1)
+            labels[..., :2] = inside
+
+    def flip_(self, img_shape: Sequence[int], direction: str = "horizontal") -> None:
+        if direction != "horizontal":
+            self._refuse()
+        super().flip_(img_shape)
+        for name, labels in self.landmarks.items():
+            order = self.mirror_orders[name]
+            if order is None:
+                raise UserError("Keypoints cannot be mirrored without the skeleton's flip_pairs.")
+            labels[..., 0] = img_shape[1] - labels[..., 0]
+            self.landmarks[name] = labels[:, order]
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise UserError("Landmarks follow only resizing, cropping, shifting and horizontal flips.")
+
+    rotate_ = project_ = resize_ = _refuse

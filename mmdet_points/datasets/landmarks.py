@@ -1,0 +1,56 @@
+"""Works out each object's landmarks, once, when a training set is opened."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from mmengine.logging import print_log
+
+from ..geometry.landmarks import LANDMARKS, side_midpoints
+from ..geometry.outlines import contour, extreme_points
+from .annotations import Annotations
+from .masks import outlines_of
+
+
+def landmarks_of(
+    annotations: Annotations,
+    tasks: Sequence[str],
+    contour_points: int,
+    keypoint_source: Annotations | None = None,
+) -> dict[str, np.ndarray]:
+    """(N, K, 3) labels for each task. Without a mask, an object has the landmarks of its box, and
+    its contour counts as unknown. Keypoints may come from a second file on the same images."""
+    corners = annotations.corners()
+    counts = dict(bbox=4, segm=contour_points)
+    labels = {t: np.ones((len(corners), counts[t], 3), np.float32) for t in tasks if t in counts}
+    if "bbox" in labels:
+        labels["bbox"][..., :2] = side_midpoints(torch.from_numpy(corners)).numpy()
+    for index in np.flatnonzero(~annotations.crowds).tolist() if labels else ():
+        mask = annotations.masks.get(index)
+        parts = [] if mask is None else outlines_of(mask)
+        if "bbox" in labels and parts:
+            labels["bbox"][index, :, :2] = extreme_points(parts)
+        if "segm" in labels:
+            points = contour(parts, corners[index], contour_points, traced=isinstance(mask, dict))
+            labels["segm"][index] = np.column_stack([points, np.full(len(points), bool(parts))])
+    if "keypoints" in tasks:
+        labels["keypoints"] = _keypoints(annotations, keypoint_source or annotations)
+    return {LANDMARKS[task]: values for task, values in labels.items()}
+
+
+def _keypoints(annotations: Annotations, source: Annotations) -> np.ndarray:
+    rows = {index: index for index in source.keypoints}
+    if source is not annotations:
+        row_of = {annotations.identity(index): index for index in range(len(annotations.boxes))}
+        rows = {i: row_of[key] for i in source.keypoints if (key := source.identity(i)) in row_of}
+        if lost := len(source.keypoints) - len(rows):
+            message = (
+                f"{source.path}: left out {lost} objects that {annotations.path} does not list."
+            )
+            print_log(message, "current", logging.WARNING)
+    labels = np.zeros((len(annotations.boxes), len(source.joints()), 3), np.float32)
+    for index, row in rows.items():
+        labels[row] = source.keypoints[index]
+    labels[..., 2] = labels[..., 2] > 0  # hidden joints are labelled too
+    return labels

@@ -1,0 +1,66 @@
+"""An object's mask, in either of COCO's forms: polygons, or run lengths."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pycocotools.mask
+
+from ..geometry.outlines import trace_mask
+
+Rle = dict[str, Any]
+Mask = list[np.ndarray] | Rle
+
+
+def parse_mask(segmentation: Any) -> Mask | None:
+    """Polygons become (n, 2) arrays; those of fewer than three points cover nothing, and go."""
+    if isinstance(segmentation, dict):
+        size, counts = list(map(int, segmentation["size"])), segmentation["counts"]
+        rle = dict(size=size, counts=counts)
+        runs = _runs_of(counts) if isinstance(counts, str) else counts
+        # pycocotools trusts them, and would leave part of the mask as it found the memory.
+        if min(runs) < 0 or sum(runs) != math.prod(size):
+            raise ValueError(f"its run lengths do not add up to its size {size}")
+        return (
+            rle if isinstance(counts, str) else _as_text(pycocotools.mask.frPyObjects(rle, *size))
+        )
+    polygons = segmentation or []
+    if polygons and not isinstance(polygons[0], list):
+        polygons = [polygons]  # VIA leaves out the outer list
+    parts = [np.array(polygon, np.float64).ravel() for polygon in polygons]
+    if not all(len(part) % 2 == 0 and np.isfinite(part).all() for part in parts):
+        raise ValueError("its polygon is not pairs of numbers")
+    return [part.reshape(-1, 2) for part in parts if len(part) >= 6] or None
+
+
+def _runs_of(text: str) -> list[int]:
+    """COCO's compressed form: five bits a character, each run less the one two places before."""
+    runs: list[int] = []
+    value = shift = 0
+    for code in text.encode():
+        value, shift = value | ((code - 48) & 31) << shift, shift + 5
+        if not (code - 48) & 32:
+            value -= (value >> (shift - 1)) << shift  # the top bit is the sign
+            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
+            value = shift = 0
+    return runs
+
+
+def outlines_of(mask: Mask) -> list[np.ndarray]:
+    if not isinstance(mask, dict):
+        return mask
+    # The decoded mask is column-major. Tracing its transpose spares a copy of the whole image.
+    return [ring[:, ::-1] for ring in trace_mask(pycocotools.mask.decode(mask).T)]
+
+
+def rle_of(mask: Mask, size: Sequence[int]) -> Rle:
+    """For an image of this height and width. Polygons go to run lengths with no bitmap."""
+    if isinstance(mask, dict):
+        return mask
+    parts = pycocotools.mask.frPyObjects([part.ravel().tolist() for part in mask], *size)
+    return _as_text(pycocotools.mask.merge(parts))
+
+
+def _as_text(rle: Rle) -> Rle:
+    return dict(size=list(map(int, rle["size"])), counts=rle["counts"].decode())

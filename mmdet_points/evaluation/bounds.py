@@ -1,0 +1,50 @@
+"""The best scores that the labels themselves allow, once they are resampled or displaced."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..datasets import Annotations
+from ..datasets.landmarks import landmarks_of
+from ..datasets.masks import rle_of
+from .results import Result
+from .scoring import Scores, score
+
+Sizes = Mapping[Any, Sequence[int]]
+
+
+def contour_bound(annotations: Annotations, sizes: Sizes, count: int) -> Scores:
+    """The mask scores of a model that predicts each object's `count` contour points exactly."""
+    contours = landmarks_of(annotations, ["segm"], count)["contours"][..., :2]
+    results = [
+        dict(result, segmentation=rle_of([contours[index]], sizes[result["image_id"]]))
+        for index, result in _perfect(annotations, annotations.masks)
+    ]
+    return score("segm", annotations, annotations.classes, results, sizes)
+
+
+def keypoint_bound(
+    annotations: Annotations, sizes: Sizes, error: float, sigmas: Sequence[float]
+) -> Scores:
+    """The keypoint scores of a model that misses every joint by `error` pixels."""
+    results = [
+        dict(
+            result,
+            keypoints=(annotations.keypoints[index] + np.array([error, 0, 0])).ravel().tolist(),
+        )
+        for index, result in _perfect(annotations, annotations.keypoints)
+    ]
+    return score("keypoints", annotations, annotations.classes, results, sizes, sigmas)
+
+
+def _perfect(annotations: Annotations, labelled: Mapping[int, Any]) -> list[tuple[int, Result]]:
+    image_ids = [annotations.images[image].id for image in annotations.image_indices]
+    return [
+        (
+            index,
+            dict(image_id=image_ids[index], label=int(annotations.class_indices[index]), score=1.0),
+        )
+        for index in labelled
+        if not annotations.crowds[index]
+    ]

@@ -1,0 +1,121 @@
+"""COCO's scores, computed by hotcoco on what our reader finds in the annotation file."""
+
+import contextlib
+import io
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import hotcoco
+import numpy as np
+from terminaltables import AsciiTable
+
+from ..datasets import Annotations
+from ..datasets.masks import rle_of
+from ..geometry.outlines import box_polygon
+from .results import Result
+
+# In the order of COCO's summaries, with mmdet's names.
+_AREA_STATISTICS = (
+    *("mAP", "mAP_50", "mAP_75", "mAP_s", "mAP_m", "mAP_l"),
+    *("AR@1", "AR@10", "AR@100", "AR_s", "AR_m", "AR_l"),
+)
+_KEYPOINT_STATISTICS = (
+    *("mAP", "mAP_50", "mAP_75", "mAP_m", "mAP_l"),
+    *("AR@20", "AR_50", "AR_75", "AR_m", "AR_l"),
+)
+
+
+class Scores(NamedTuple):
+    summary: dict[str, float]  # -1 where there are no such objects
+    by_class: dict[str, tuple[float, ...]]  # AP, AP50 and AP75 of the classes that have objects
+
+    def table(self, title: str) -> str:
+        overall = tuple(self.summary[name] for name in _AREA_STATISTICS[:3])
+        rows = [*self.by_class.items(), ("all", overall)]
+        cells = [[name, *(f"{value:.3f}" for value in values)] for name, values in rows]
+        table = AsciiTable([[title, "AP", "AP50", "AP75"], *cells])
+        table.inner_footing_row_border = True
+        return table.table
+
+
+def score(
+    task: str,
+    annotations: Annotations,
+    classes: Sequence[str],
+    results: Sequence[Result],
+    image_sizes: Mapping[Any, Sequence[int]],
+    sigmas: Sequence[float] = (),
+) -> Scores:
+    """Scores the images that both the file and `image_sizes`, their heights and widths, list."""
+    # Evaluators need integer ids. These keep the ids' order, which settles tied scores.
+    ids = [image.id for image in annotations.images if image.id in image_sizes]
+    ids.sort(key=lambda image_id: (isinstance(image_id, str), image_id))
+    number_of = {image_id: number for number, image_id in enumerate(ids, 1)}
+
+    def numbered(records: Sequence[Result]) -> list[Result]:
+        return [
+            dict(record, image_id=number_of[record["image_id"]], category_id=record["label"] + 1)
+            for record in records
+            if record["image_id"] in number_of
+        ]
+
+    objects = numbered(_objects(task, annotations, classes, image_sizes))
+    images = [dict(id=number_of[i], height=image_sizes[i][0], width=image_sizes[i][1]) for i in ids]
+    categories = [dict(id=number, name=name) for number, name in enumerate(classes, 1)]
+    truth = hotcoco.COCO(dict(images=images, annotations=objects, categories=categories))
+    evaluation: Any = hotcoco.COCOeval(truth, truth.load_res(numbered(results)), task)
+    if task == "keypoints":
+        evaluation.params.kpt_oks_sigmas = list(sigmas)
+    evaluation.evaluate()
+    evaluation.accumulate()
+    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "hotcoco: kpt_oks_sigmas differ")
+        evaluation.summarize()
+
+    names = _KEYPOINT_STATISTICS if task == "keypoints" else _AREA_STATISTICS
+    # Thresholds, recalls, classes, areas, limits: all areas, and the most detections.
+    by_threshold = np.asarray(evaluation.eval["precision"])[..., 0, -1].mean(1).T
+    return Scores(
+        dict(zip(names, map(float, evaluation.stats), strict=True)),
+        {
+            name: (ap.mean(), ap[0], ap[5])
+            for name, ap in zip(classes, by_threshold, strict=True)
+            if ap[0] >= 0
+        },
+    )
+
+
+def _objects(
+    task: str,
+    annotations: Annotations,
+    classes: Sequence[str],
+    image_sizes: Mapping[Any, Sequence[int]],
+) -> list[Result]:
+    """An object without the task's labels is ignored: detecting it is neither right nor wrong."""
+    objects, corners = [], annotations.corners()
+    for index, label in enumerate(annotations.labels_for(classes).tolist()):
+        image_id = annotations.images[annotations.image_indices[index]].id
+        if label < 0 or image_id not in image_sizes:
+            continue
+        record = dict(
+            id=index + 1,
+            image_id=image_id,
+            label=label,
+            bbox=annotations.boxes[index].tolist(),
+            area=float(annotations.areas[index]),
+            iscrowd=int(annotations.crowds[index]),
+        )
+        if task == "segm":
+            mask = annotations.masks.get(index)
+            record["segmentation"] = rle_of(
+                mask or [box_polygon(corners[index])], image_sizes[image_id]
+            )
+            record["iscrowd"] = record["iscrowd"] or int(mask is None)
+        elif task == "keypoints":
+            points = annotations.keypoints.get(index, np.zeros((len(annotations.joints()), 3)))
+            record.update(
+                keypoints=points.ravel().tolist(), num_keypoints=int((points[:, 2] > 0).sum())
+            )
+        objects.append(record)
+    return objects
