@@ -134,8 +134,8 @@ def training_step(cfg: Config, batch: dict[str, list[Any]]) -> tuple[Any, Step]:
     return model, partial(model.train_step, batch, build_optim_wrapper(model, cfg.optim_wrapper))
 
 
-def our_steps(batch: dict[str, list[Any]]) -> Iterator[Step]:
-    model, step = training_step(Settings("reppoints_r50_fpn.py", []).cfg, batch)
+def our_steps(config: str, batch: dict[str, list[Any]]) -> Iterator[Step]:
+    model, step = training_step(Settings(config, []).cfg, batch)
     if GPU:
         torch._dynamo.reset()
         buckets = ShapeBuckets(total_steps=90_000, payback_steps=0)
@@ -175,11 +175,20 @@ def compare_steps(batch_sizes: list[int], height: int, width: int) -> None:
     for count in batch_sizes:
         batch = random_batch(count, height, width)
         (stock, stock_memory), (ours, our_memory) = map(
-            fastest, (stock_steps(batch), our_steps(batch))
+            fastest, (stock_steps(batch), our_steps("reppoints_r50_fpn.py", batch))
         )
         cells = (f"{stock:.0f}", f"{ours:.0f}", f"{stock / ours:.1f}x")
         memory = (f"{stock_memory:.1f}", f"{our_memory:.1f}") if GPU else ()
         print_row(f"{count} x {height} x {width}", *cells, *memory)
+
+
+def set_up() -> None:
+    init_default_scope("mmdet")
+    MMLogger.get_current_instance().setLevel("ERROR")
+    torch.backends.cudnn.benchmark = True
+    keep_freed_memory()
+    cpu = f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
+    print(f"{torch.cuda.get_device_name() if GPU else cpu}, torch {torch.__version__}")
 
 
 def main() -> None:
@@ -189,12 +198,7 @@ def main() -> None:
     parser.add_argument("--size", nargs=2, type=int, default=[800, 1344], metavar=("H", "W"))
     arguments = parser.parse_args()
 
-    init_default_scope("mmdet")
-    MMLogger.get_current_instance().setLevel("ERROR")
-    torch.backends.cudnn.benchmark = True
-    keep_freed_memory()
-    cpu = f"{platform.machine()} CPU, {torch.get_num_threads()} threads"
-    print(f"{torch.cuda.get_device_name() if GPU else cpu}, torch {torch.__version__}")
+    set_up()
     if "operator" in arguments.parts:
         compare_operators()
     if "step" in arguments.parts:
