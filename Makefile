@@ -3,6 +3,8 @@ VENV ?= .venv
 CLASSIC ?= .venv-classic
 CONDA ?= micromamba
 BIN := $(abspath $(VENV))/bin
+# Small tensors gain more from two processes than from two threads.
+TEST_FLAGS ?= -n 2 --dist loadfile
 
 .PHONY: install demo test lint install-classic test-classic
 
@@ -16,7 +18,7 @@ $(VENV)/installed: pyproject.toml setup.py
 		"$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/mmdet_points"
 	touch $@
 
-DEMO_CONFIG := configs/reppoints_tiny.py
+DEMO_CONFIG := configs/lsnet_multi_tiny.py
 DEMO_DIR := work_dirs/demo/$(shell date +%Y%m%d_%H%M%S)
 DEMO_FLAGS = --data "$(or $(DATA),$(DEMO_DIR)/data)" --work-dir $(DEMO_DIR)
 
@@ -28,7 +30,7 @@ demo: install
 	@echo "The pictures are in $(DEMO_DIR)/pictures"
 
 test: install
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest $(TEST_FLAGS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -41,9 +43,9 @@ install-classic: $(CLASSIC)/installed
 $(CLASSIC)/installed: pyproject.toml setup.py
 	$(CONDA) create -y -p "$(abspath $(CLASSIC))" -c conda-forge python=3.10 pip \
 		'mmcv=2.1.0=cpu*' 'pytorch=2.1.*=cpu*' 'torchvision=*=cpu*'
-	$(CLASSIC)/bin/pip install -e . mmdet==3.3.0 openmim pytest \
+	$(CLASSIC)/bin/pip install -e . mmdet==3.3.0 openmim pytest pytest-xdist \
 		'numpy<2' 'opencv-python-headless<4.11' 'setuptools>=77,<81'
 	touch $@
 
 test-classic: install-classic
-	$(CLASSIC)/bin/python -m pytest
+	OMP_NUM_THREADS=1 $(CLASSIC)/bin/python -m pytest $(TEST_FLAGS)

@@ -2,7 +2,7 @@
 _base_ = ["lsnet_bbox_r50_fpn.py", "_base_/coco_skeleton.py"]
 
 tasks = ["bbox", "keypoints"]
-recipe = dict(batch_size=48, num_classes=1)
+recipe = dict(batch_size=48, num_classes=1, keypoint_min_area=1024)
 model = dict(
     bbox_head=dict(
         tasks=tasks,
@@ -27,5 +27,5 @@ val_dataloader = test_dataloader = dict(
 val_evaluator = test_evaluator = dict(
     ann_file="data/coco/annotations/person_keypoints_val2017.json",
     predicted=tasks,
-    keypoint_min_area=1024,
+    keypoint_min_area=recipe["keypoint_min_area"],
 )

@@ -1,4 +1,4 @@
-_base_ = ["_base_/lsnet_tiny.py", "_base_/coco_skeleton.py"]
+_base_ = ["_base_/lsnet_tiny_256.py", "_base_/coco_skeleton.py"]
 
 tasks = ["bbox", "keypoints"]
 model = dict(
@@ -12,16 +12,13 @@ model = dict(
     )
 )
 
-# Whole, smaller images: a crop would often cut the only animal in two.
-scale = (256, 192)
+recipe = dict(min_images_seen=10000)
+
 train_dataloader = _base_.train_dataloader
 train_dataloader.dataset.tasks = tasks
-train_dataloader.dataset.pipeline[2:4] = [
-    dict(type="RandomResize", scale=scale, ratio_range=(0.85, 1.125), keep_ratio=True)
-]
-val_dataloader = _base_.val_dataloader
-val_dataloader.dataset.pipeline[1].scale = scale
-test_dataloader = val_dataloader
-tta_pipeline = _base_.tta_pipeline
-tta_pipeline[1].scales = [(224, 168), scale, (288, 216)]
+# A light crop, as there is often one animal. Seen from above, it may head any way.
+train_dataloader.dataset.pipeline[3].crop_size = (256, 192)
+train_dataloader.dataset.pipeline[4].update(
+    prob=0.75, direction=["horizontal", "vertical", "diagonal"]
+)
 val_evaluator = test_evaluator = dict(predicted=tasks)

@@ -17,6 +17,8 @@ model = dict(
         loss_cls=dict(loss_weight=3.0),  # from scratch, classes are slower to learn than shapes
     ),
 )
+recipe = dict(lr=4e-3, min_images_seen=8000)
+optim_wrapper = dict(optimizer=dict(lr=recipe["lr"]))
 train_dataloader = _base_.train_dataloader
 train_dataloader.dataset.pipeline[1] = dict(type="LoadLandmarks")
 tta_model = dict(voting=dict(max_per_img=100))

@@ -59,7 +59,7 @@ def annotations_of(settings: Settings, loop: str) -> Annotations | None:
     if key is None:
         return None
     root, name = settings.get(f"{key}.data_root"), settings.get(f"{key}.ann_file")
-    return read_annotations(Path(root or "", name), shapes=bool(tasks_of(settings)))
+    return read_annotations(Path(root or "", name), tasks_of(settings))
 
 
 def images_an_epoch(settings: Settings, annotations: Annotations) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..datasets import Annotations, read_annotations
 from ..errors import UserError
-from ..geometry.landmarks import DEFAULT_SIGMA, Skeleton
+from ..geometry.landmarks import CONTOUR_POINTS, Skeleton, sigmas_of
 from .adapt_data import HEAD, annotations_of, dataset_key, tasks_of
 from .settings import Settings
 
@@ -17,7 +17,7 @@ def fit_to_data(settings: Settings, loops: Sequence[str]) -> None:
     if not tasks or annotations is None:
         return
     keypoint_file = _keypoint_file(settings, "train") if "keypoints" in tasks else None
-    poses = read_annotations(keypoint_file, shapes=True) if keypoint_file else annotations
+    poses = read_annotations(keypoint_file, ["keypoints"]) if keypoint_file else annotations
     kept = [
         task for task in tasks if task in (poses if task == "keypoints" else annotations).labelled
     ]
@@ -30,22 +30,30 @@ def fit_to_data(settings: Settings, loops: Sequence[str]) -> None:
     if settings.get("val_evaluator.keypoint_min_area") and skeleton is not None:
         areas = poses.boxes[list(poses.keypoints), 2:].prod(1)
         if (areas <= settings.get("val_evaluator.keypoint_min_area")).mean() > 0.05:
-            settings.adapt("val_evaluator.keypoint_min_area", 0, "many poses are that small")
-            settings.adapt("test_evaluator.keypoint_min_area", 0)
+            _keep_small_poses(settings)
 
 
 def fit_to_checkpoint(settings: Settings, trained: Mapping[str, Any]) -> None:
     """`trained` is the config that the checkpoint holds, if any."""
     if not tasks_of(settings):
         return
-    head = trained.get("model", {}).get("bbox_head", {})
+    head = dict(contour_points=CONTOUR_POINTS) | trained.get("model", {}).get("bbox_head", {})
     if set(head.get("tasks", [None])) <= set(tasks_of(settings)):
-        settings.adapt(f"{HEAD}.tasks", list(head["tasks"]), "the checkpoint's")
-    if trained.get("test_evaluator", {}).get("keypoint_min_area") == 0:
-        settings.adapt("test_evaluator.keypoint_min_area", 0)
+        head["classify_at"] = head.get("classify_at") or head["tasks"][0]
+        for name in ("tasks", "classify_at", "contour_points"):
+            settings.adapt(f"{HEAD}.{name}", head[name], "the checkpoint's")
+    evaluator = trained.get("test_evaluator")
+    if isinstance(evaluator, Mapping) and evaluator.get("keypoint_min_area") == 0:
+        _keep_small_poses(settings)
     skeleton = head.get("skeleton") or settings.get(f"{HEAD}.skeleton")
     has_poses = "keypoints" in tasks_of(settings)
     _use(settings, _with_choices(settings, skeleton) if has_poses else None, ["test"])
+
+
+def _keep_small_poses(settings: Settings) -> None:
+    for key in (f"{loop}_evaluator.keypoint_min_area" for loop in ("val", "test")):
+        if settings.get(key) == settings.get("recipe.keypoint_min_area") is not None:
+            settings.adapt(key, 0, "many poses are that small")
 
 
 def skeleton_for(settings: Settings, annotations: Annotations) -> Skeleton:
@@ -61,8 +69,9 @@ def skeleton_for(settings: Settings, annotations: Annotations) -> Skeleton:
 
 def _with_choices(settings: Settings, found: Skeleton) -> Skeleton:
     skeleton = {**found, **(settings.cfg.get("skeleton") or {})}
-    joints, sigmas = skeleton["joints"], skeleton["sigmas"] or DEFAULT_SIGMA
-    skeleton["sigmas"] = [sigmas] * len(joints) if isinstance(sigmas, int | float) else list(sigmas)
+    joints, skeleton["sigmas"] = skeleton["joints"], sigmas_of(skeleton)
+    if skeleton["flip_pairs"]:  # --cfg-options reads a name such as 2 as a number
+        skeleton["flip_pairs"] = [tuple(map(str, pair)) for pair in skeleton["flip_pairs"]]
     if len(skeleton["sigmas"]) != len(joints):
         raise UserError(f"There are {len(skeleton['sigmas'])} sigmas for the joints {joints}.")
     for pair in skeleton["flip_pairs"] or ():
@@ -85,13 +94,17 @@ def _use(settings: Settings, skeleton: Skeleton | None, loops: Sequence[str]) ->
         settings.changes.append(f"{HEAD}.skeleton: {skeleton}")
     for loop in loops:
         key = dataset_key(settings, loop)
-        if key is None:
-            continue
+        kinds = settings.get(f"{key}.type"), settings.get(f"{loop}_evaluator.type")
+        if key is None or kinds != (
+            "PointCocoDataset",
+            None if loop == "train" else "PointCocoMetric",
+        ):
+            continue  # parts of the user's own choosing are the user's to configure
         dataset = settings.get(key)
         dataset.metainfo = dict(dataset.get("metainfo") or {}, skeleton=skeleton)
         if loop == "train":
             settings.adapt(f"{key}.tasks", tasks)
-            settings.adapt(f"{key}.contour_points", head.get("contour_points", 36))
+            settings.adapt(f"{key}.contour_points", head.get("contour_points", CONTOUR_POINTS))
         else:
             # A mask has a box. The bounds of keypoints are not the object's box.
             predicted = ["bbox", *tasks] if tasks == ["segm"] else tasks

@@ -9,14 +9,18 @@ from ..datasets.images import checked_sizes
 from ..errors import UserError
 from ..evaluation.bounds import Sizes, contour_bound, keypoint_bound
 from ..evaluation.scoring import Scores
+from ..geometry.landmarks import LANDMARKS
+from ..models.coders.lsnet import MIN_CONTOUR_POINTS
 from .adapt_tasks import skeleton_for
 from .settings import Settings
 
 
 def run(arguments: Namespace) -> None:
+    if min(arguments.contour_points or [MIN_CONTOUR_POINTS]) < MIN_CONTOUR_POINTS:
+        raise UserError(f"A contour needs at least {MIN_CONTOUR_POINTS} points.")
     split = find_split(arguments.data, arguments.split)
-    annotations = read_annotations(split.annotations, shapes=True)
-    poses = read_annotations(split.keypoints or split.annotations, shapes=True)
+    annotations = read_annotations(split.annotations, LANDMARKS)
+    poses = read_annotations(split.keypoints or split.annotations, LANDMARKS)
     for found in {annotations.path: annotations, poses.path: poses}.values():
         print(_summary(found))
     if not (arguments.contour_points or arguments.keypoint_noise):

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -78,8 +78,9 @@ class Annotations:
         return np.array(labels, dtype=np.int64)[self.class_indices]
 
 
-def read_annotations(path: str | Path, shapes: bool = False) -> Annotations:
-    """`shapes` adds masks and keypoints, which take far more time and memory than boxes."""
+def read_annotations(path: str | Path, tasks: Collection[str] = ()) -> Annotations:
+    """Boxes, and what the landmarks of `tasks` are made from: masks for "bbox" and "segm", and
+    keypoints. These cost far more time and memory, and their faults matter only if used."""
     path = Path(path)
     if not path.is_file():
         raise UserError(
@@ -87,11 +88,12 @@ def read_annotations(path: str | Path, shapes: bool = False) -> Annotations:
             "annotations/instances_train.json, annotations/instances_val.json and images/."
         )
     stat = path.stat()
-    return _read(path.resolve(), shapes, stat.st_mtime_ns, stat.st_size)
+    with_masks = "bbox" in tasks or "segm" in tasks
+    return _read(path.resolve(), with_masks, "keypoints" in tasks, stat.st_mtime_ns, stat.st_size)
 
 
 @lru_cache(maxsize=4)  # the command line, the data set and the metric each ask
-def _read(path: Path, shapes: bool, *version: int) -> Annotations:
+def _read(path: Path, with_masks: bool, with_keypoints: bool, *version: int) -> Annotations:
     with _blaming(path, "the file"):
         content = json.loads(path.read_bytes())
         categories, images = list(content["categories"]), list(content["images"])
@@ -99,11 +101,13 @@ def _read(path: Path, shapes: bool, *version: int) -> Annotations:
 
     with _blaming(path, "its categories"):
         names = _by_id(categories, [_name(category) for category in categories])
-        skeleton = parse_skeleton(categories) if shapes else None
+    with _blaming(path, "its categories' keypoints and skeleton"):
+        skeleton = parse_skeleton(categories) if with_keypoints else None
     classes = tuple(dict.fromkeys(names.values()))
     class_of = {key: classes.index(name) for key, name in names.items()}
     with _blaming(path, "its images"):
         image_by_id = _by_id(images, [_image(image) for image in images])
+    listed = tuple(image_by_id.values())
     index_of = {key: index for index, key in enumerate(image_by_id)}
 
     rows, masks, keypoints = [], [], []
@@ -111,8 +115,9 @@ def _read(path: Path, shapes: bool, *version: int) -> Annotations:
         try:
             image = _look_up(index_of, found, "image_id")
             rows.append((image, _look_up(class_of, found, "category_id"), *_measures(found)))
-            if shapes:
-                masks.append(parse_mask(found.get("segmentation")))
+            if with_masks:
+                masks.append(parse_mask(found.get("segmentation"), listed[image].size))
+            if with_keypoints:
                 keypoints.append(parse_keypoints(found.get("keypoints"), skeleton))
         except _MALFORMED as error:
             raise _malformed(path, f"annotation number {number}", error) from error
@@ -124,7 +129,7 @@ def _read(path: Path, shapes: bool, *version: int) -> Annotations:
     def by_object(values: list[Any]) -> dict[int, Any]:
         return {
             i: values[old]
-            for i, old in enumerate(kept if shapes else ())
+            for i, old in enumerate(kept if values else ())
             if values[old] is not None
         }
 
@@ -133,7 +138,7 @@ def _read(path: Path, shapes: bool, *version: int) -> Annotations:
         path=path,
         classes=classes,
         category_ids=tuple(id_of[name] for name in classes),
-        images=tuple(image_by_id.values()),
+        images=listed,
         image_indices=table[:, 0].astype(np.int64),
         class_indices=table[:, 1].astype(np.int64),
         boxes=table[:, 2:6],

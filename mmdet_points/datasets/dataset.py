@@ -8,7 +8,7 @@ from mmdet.registry import DATASETS
 from mmengine.logging import print_log
 
 from ..errors import UserError
-from ..geometry.landmarks import mirror_order
+from ..geometry.landmarks import CONTOUR_POINTS, mirror_order
 from .annotations import Annotations, read_annotations
 from .images import checked_sizes
 from .landmarks import landmarks_of
@@ -29,7 +29,7 @@ class PointCocoDataset(BaseDetDataset):
     def __init__(
         self,
         tasks: Sequence[str] = (),
-        contour_points: int = 36,
+        contour_points: int = CONTOUR_POINTS,
         keypoint_file: str | None = None,
         **base: Any,
     ) -> None:
@@ -37,7 +37,7 @@ class PointCocoDataset(BaseDetDataset):
         super().__init__(**base)
 
     def load_data_list(self) -> list[dict[str, Any]]:
-        annotations = read_annotations(self.ann_file, shapes=bool(self.tasks))
+        annotations = read_annotations(self.ann_file, self.tasks)
         classes = self._metainfo.setdefault("classes", annotations.classes)
         self._check_classes(annotations, classes)
         labels = annotations.labels_for(classes)
@@ -78,12 +78,12 @@ class PointCocoDataset(BaseDetDataset):
         """The labels to train on, and their mirror orders. Also checks the model's skeleton."""
         skeleton, poses = self._metainfo.get("skeleton"), annotations
         if skeleton or "keypoints" in self.tasks:
-            path = (
-                Path(self.data_root or "", self.keypoint_file)
-                if self.keypoint_file
-                else self.ann_file
-            )
-            poses = read_annotations(path, shapes=True)
+            if self.keypoint_file:
+                poses = read_annotations(
+                    Path(self.data_root or "", self.keypoint_file), ["keypoints"]
+                )
+            elif "keypoints" not in self.tasks:
+                poses = read_annotations(self.ann_file, ["keypoints"])
             skeleton = self._metainfo["skeleton"] = skeleton or poses.skeleton
             if poses.keypoints and skeleton and poses.joints() != list(skeleton["joints"]):
                 raise UserError(

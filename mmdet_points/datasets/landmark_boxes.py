@@ -9,6 +9,8 @@ from mmdet.structures.bbox import HorizontalBoxes
 from torch import Tensor
 
 from ..errors import UserError
+from ..geometry.boxes import bounds, box_centers
+from ..geometry.views import MIRRORED_AXES
 
 
 class LandmarkBoxes(HorizontalBoxes):
@@ -69,17 +71,32 @@ class LandmarkBoxes(HorizontalBoxes):
             labels[..., :2] = inside
 
     def flip_(self, img_shape: Sequence[int], direction: str = "horizontal") -> None:
-        if direction != "horizontal":
-            self._refuse()
-        super().flip_(img_shape)
-        for name, labels in self.landmarks.items():
-            order = self.mirror_orders[name]
-            if order is None:
-                raise UserError("Keypoints cannot be mirrored without the skeleton's flip_pairs.")
-            labels[..., 0] = img_shape[1] - labels[..., 0]
-            self.landmarks[name] = labels[:, order]
+        super().flip_(img_shape, direction)
+        for axis in MIRRORED_AXES[direction]:
+            for name, labels in self.landmarks.items():
+                order = self.mirror_orders[name]
+                if order is None:
+                    raise UserError(
+                        "Keypoints cannot be mirrored without the skeleton's flip_pairs."
+                    )
+                labels[..., axis] = img_shape[1 - axis] - labels[..., axis]
+                labels = labels[:, order]
+                # Any mirror swaps left and right. Upside down, an outline also starts elsewhere.
+                self.landmarks[name] = (
+                    labels if axis == 0 or name == "keypoints" else _from_top(name, labels)
+                )
 
     def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise UserError("Landmarks follow only resizing, cropping, shifting and horizontal flips.")
+        raise UserError("Landmarks follow only resizing, cropping, shifting and flips.")
 
     rotate_ = project_ = resize_ = _refuse
+
+
+def _from_top(name: str, labels: Tensor) -> Tensor:
+    if name == "extremes":
+        return labels.roll(2, 1)
+    box = bounds(labels[..., :2])
+    top_middle = torch.stack([box_centers(box)[:, 0], box[:, 1]], 1)
+    start = (labels[..., :2] - top_middle[:, None]).norm(dim=2).argmin(1, keepdim=True)
+    order = (start + torch.arange(labels.shape[1])) % labels.shape[1]
+    return labels.take_along_dim(order[..., None], 1)

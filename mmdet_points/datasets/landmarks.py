@@ -6,11 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from mmengine.logging import print_log
+from torch import Tensor
 
-from ..geometry.landmarks import LANDMARKS, side_midpoints
+from ..geometry.boxes import pairwise_iou
+from ..geometry.landmarks import LANDMARKS, box_of_extremes, side_midpoints
 from ..geometry.outlines import contour, extreme_points
 from .annotations import Annotations
 from .masks import outlines_of
+
+_AGREEMENT = 0.7  # the least IoU of an annotated box and the bounds of its mask
 
 
 def landmarks_of(
@@ -34,9 +38,21 @@ def landmarks_of(
         if "segm" in labels:
             points = contour(parts, corners[index], contour_points, traced=isinstance(mask, dict))
             labels["segm"][index] = np.column_stack([points, np.full(len(points), bool(parts))])
+    if "bbox" in labels:
+        _trust_boxes(annotations, torch.from_numpy(labels["bbox"])[..., :2])
     if "keypoints" in tasks:
         labels["keypoints"] = _keypoints(annotations, keypoint_source or annotations)
     return {LANDMARKS[task]: values for task, values in labels.items()}
+
+
+def _trust_boxes(annotations: Annotations, extremes: Tensor) -> None:
+    """Where a mask is not that of its box, the box is what gets scored, so it is what is learnt."""
+    boxes = torch.from_numpy(annotations.corners()).float()
+    is_far = pairwise_iou(boxes[:, None], box_of_extremes(extremes)[:, None]).flatten() < _AGREEMENT
+    if is_far.any():
+        extremes[is_far] = side_midpoints(boxes[is_far])
+        message = f"{int(is_far.sum())} masks do not fit their boxes, and give no extreme points."
+        print_log(f"{annotations.path}: {message}", "current", logging.WARNING)
 
 
 def _keypoints(annotations: Annotations, source: Annotations) -> np.ndarray:

@@ -13,10 +13,14 @@ Rle = dict[str, Any]
 Mask = list[np.ndarray] | Rle
 
 
-def parse_mask(segmentation: Any) -> Mask | None:
-    """Polygons become (n, 2) arrays; those of fewer than three points cover nothing, and go."""
+def parse_mask(segmentation: Any, image_size: tuple[int, int] | None = None) -> Mask | None:
+    """Polygons become (n, 2) arrays; those that cover nothing, such as placeholders, go."""
     if isinstance(segmentation, dict):
         size, counts = list(map(int, segmentation["size"])), segmentation["counts"]
+        if image_size and size != list(image_size[::-1]):
+            raise ValueError(
+                f"its mask is {size[1]}x{size[0]}, but its image {image_size[0]}x{image_size[1]}"
+            )
         rle = dict(size=size, counts=counts)
         runs = _runs_of(counts) if isinstance(counts, str) else counts
         # pycocotools trusts them, and would leave part of the mask as it found the memory.
@@ -31,7 +35,8 @@ def parse_mask(segmentation: Any) -> Mask | None:
     parts = [np.array(polygon, np.float64).ravel() for polygon in polygons]
     if not all(len(part) % 2 == 0 and np.isfinite(part).all() for part in parts):
         raise ValueError("its polygon is not pairs of numbers")
-    return [part.reshape(-1, 2) for part in parts if len(part) >= 6] or None
+    rings = [part.reshape(-1, 2) for part in parts if len(part) >= 6]
+    return [ring for ring in rings if np.ptp(ring, axis=0).all()] or None
 
 
 def _runs_of(text: str) -> list[int]:

@@ -9,6 +9,7 @@ from mmengine.logging import print_log
 
 from ..datasets import read_annotations
 from ..errors import UserError
+from ..geometry.landmarks import sigmas_of
 from .results import Result, results_of
 from .scoring import score
 
@@ -52,11 +53,10 @@ class PointCocoMetric(BaseMetric):
                 f"Cannot evaluate {' '.join(impossible)}: "
                 f"this model gives only {' '.join(predicted)}."
             )
-        shapes = list(predicted) != ["bbox"]
-        self.main = read_annotations(ann_file, shapes)
+        self.main = read_annotations(ann_file, set(asked) - {"bbox"})
         self.files = dict.fromkeys(asked, self.main)
         if keypoint_file and "keypoints" in asked:
-            self.files["keypoints"] = read_annotations(keypoint_file, shapes)
+            self.files["keypoints"] = read_annotations(keypoint_file, ["keypoints"])
         self.scored = [task for task in asked if task in self.files[task].labelled]
         unlabelled = [task for task in asked if task not in self.scored]
         if unlabelled and (metric or not self.scored) and not json_file:
@@ -66,6 +66,10 @@ class PointCocoMetric(BaseMetric):
             )
         self.tasks = asked if json_file else self.scored
 
+    @property
+    def _skeleton(self) -> Any:
+        return self.dataset_meta.get("skeleton") or self.files["keypoints"].skeleton
+
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         for sample in data_samples:
             by_task = {task: self._results(sample, task) for task in self.tasks}
@@ -74,7 +78,7 @@ class PointCocoMetric(BaseMetric):
     def _results(self, sample: dict[str, Any], task: str) -> list[Result]:
         if task != "keypoints":
             return results_of(sample, task)
-        classes, jointed = self.dataset_meta["classes"], self.dataset_meta["skeleton"]["classes"]
+        classes, jointed = self.dataset_meta["classes"], self._skeleton["classes"]
         results = results_of(sample, task, self.keypoint_min_area)
         return [result for result in results if classes[result["label"]] in jointed]
 
@@ -91,7 +95,7 @@ class PointCocoMetric(BaseMetric):
             if self.json_file:
                 self._write(Path(self.json_file), task, found)
             if task in self.scored:
-                sigmas = self.dataset_meta["skeleton"]["sigmas"] if task == "keypoints" else ()
+                sigmas = sigmas_of(self._skeleton) if task == "keypoints" else ()
                 scores = score(
                     task, self.files[task], self.dataset_meta["classes"], found, sizes, sigmas
                 )

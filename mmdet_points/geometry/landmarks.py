@@ -15,7 +15,8 @@ from .boxes import bounds, box_centers
 LANDMARKS = {"bbox": "extremes", "segm": "contours", "keypoints": "keypoints"}
 """The points that each task is made of."""
 
-DEFAULT_SIGMA = 0.1  # of a joint with no published one: that of COCO's hips
+CONTOUR_POINTS = 36
+DEFAULT_SIGMA = 0.1  # of a joint with no published one: about that of COCO's hips
 
 Skeleton = Mapping[str, Any]
 """Plain data, for configs and checkpoints. `classes` and `joints` are names. `bones` and
@@ -35,6 +36,12 @@ def mirror_order(name: str, count: int, skeleton: Skeleton | None) -> list[int] 
     return [joints.index(partner.get(joint, joint)) for joint in joints]
 
 
+def sigmas_of(skeleton: Skeleton) -> list[float]:
+    """One for each joint, from a list, one number for all, or none."""
+    sigmas = skeleton["sigmas"] or DEFAULT_SIGMA
+    return [sigmas] * len(skeleton["joints"]) if isinstance(sigmas, int | float) else list(sigmas)
+
+
 def flip_pairs_by_name(joints: Sequence[str]) -> list[tuple[str, str]] | None:
     """Pairs such as left_ear and right_ear, or L_paw and R_paw. None if there are none, or if a
     side lacks its partner: the names then do not tell what a mirror does."""
@@ -44,6 +51,9 @@ def flip_pairs_by_name(joints: Sequence[str]) -> list[tuple[str, str]] | None:
     mirrored = {name: side.sub(lambda match: other[match[0]], name) for name in by_lower}
     if not all(name in by_lower for name in mirrored.values()):
         return None
+    for name in [name for name, partner in mirrored.items() if name == partner]:  # lhip, FL_paw
+        swaps = (name[:i] + other[c] + name[i + 1 :] for i, c in enumerate(name) if c in "lr")
+        mirrored[name] = next((swapped for swapped in swaps if swapped in by_lower), name)
     return [(by_lower[a], by_lower[b]) for a, b in mirrored.items() if a < b] or None
 
 

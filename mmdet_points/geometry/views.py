@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_MIRRORED_AXES = {"horizontal": (0,), "vertical": (1,), "diagonal": (0, 1)}
+MIRRORED_AXES = {"horizontal": (0,), "vertical": (1,), "diagonal": (0, 1)}
 
 
 def clip_to_view(points: Tensor, meta: Mapping[str, Any]) -> Tensor:
@@ -20,6 +20,6 @@ def to_original(points: Tensor, meta: Mapping[str, Any]) -> Tensor:
     original_size = meta["ori_shape"][1::-1]
     axes = [points[..., axis] / float(scale[axis]) for axis in (0, 1)]
     if meta.get("flip"):
-        for axis in _MIRRORED_AXES[meta["flip_direction"]]:
+        for axis in MIRRORED_AXES[meta["flip_direction"]]:
             axes[axis] = original_size[axis] - axes[axis]
     return torch.stack(axes, -1)

@@ -6,6 +6,8 @@ import re
 import pytest
 
 from mmdet_points import load_detector
+from mmdet_points.cli.adapt_tasks import fit_to_checkpoint
+from mmdet_points.cli.settings import Settings
 from mmdet_points.datasets.synthetic import JOINTS
 from mmdet_points.errors import UserError
 from tests.helpers import adapted_config, copy_with_edits, real_data, run_command
@@ -117,10 +119,10 @@ def test_cocos_files_are_joined_and_get_cocos_sigmas():
 
 def test_joints_of_unknown_side_are_never_mirrored(shapes, tmp_path):
     def rename(content):
-        content["categories"][0]["keypoints"] = [f"p{index}" for index in range(11)]
+        content["categories"][0]["keypoints"] = [str(index) for index in range(11)]
 
     data = copy_with_edits(shapes, tmp_path, rename)
-    for flags, probability in (((), 0), (("--cfg-options", "skeleton.flip_pairs=[(p3,p7)]"), 0.5)):
+    for flags, probability in (((), 0), (("--cfg-options", "skeleton.flip_pairs=[(3,7)]"), 0.5)):
         pipeline = adapted_config(MULTI, data, *flags).get("train_dataloader.dataset.pipeline")
         assert [step.prob for step in pipeline if step.type == "RandomFlip"] == [probability]
 
@@ -130,3 +132,15 @@ def test_check_data_prints_the_bounds(shapes, capsys):
     rows = re.findall(r"\| \d+ +\| ([\d.]{5}) ", capsys.readouterr().out)
     coarse, fine, exact, noisy = map(float, rows)
     assert coarse < 0.8 < fine and noisy < 0.8 and exact == 1
+
+
+def test_the_checkpoint_says_where_classification_samples():
+    settings = Settings("lsnet_pose_tiny.py", [])
+    head = dict(settings.get("model.bbox_head"), classify_at=None)
+    fit_to_checkpoint(settings, dict(model=dict(bbox_head=head)))
+    assert settings.get("model.bbox_head.classify_at") == "bbox"
+
+
+def test_a_stock_evaluator_is_left_as_it_is(shapes):
+    settings = adapted_config(MULTI, shapes, "--cfg-options", "val_evaluator.type=CocoMetric")
+    assert "keypoint_file" not in settings.cfg.val_evaluator

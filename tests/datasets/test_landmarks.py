@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from mmcv.transforms import Compose
 
 from mmdet_points.datasets import PointCocoDataset, read_annotations
@@ -11,15 +12,15 @@ from mmdet_points.datasets.landmark_boxes import LandmarkBoxes
 from mmdet_points.datasets.landmarks import landmarks_of
 from mmdet_points.errors import UserError
 from mmdet_points.geometry.boxes import bounds
-from mmdet_points.geometry.landmarks import box_of_extremes
-from mmdet_points.geometry.outlines import signed_area
+from mmdet_points.geometry.landmarks import box_of_extremes, mirror_order
+from mmdet_points.geometry.outlines import contour, extreme_points, signed_area
 from tests.helpers import copy_with_edits, load_config, with_landmarks
 
 TASKS = ["bbox", "segm", "keypoints"]
 
 
 def read(root):
-    return read_annotations(root / "annotations" / "instances_val.json", shapes=True)
+    return read_annotations(root / "annotations" / "instances_val.json", TASKS)
 
 
 def test_landmarks_follow_their_boxes_through_the_training_pipeline(shapes):
@@ -58,14 +59,47 @@ def test_a_keypoint_that_is_cropped_away_becomes_unknown():
     assert LandmarkBoxes.cat([boxes, boxes]).landmarks["contours"].shape == (2, 36, 3)
 
 
-@pytest.mark.parametrize(
-    "transform",
-    [dict(type="RandomFlip", prob=1.0, direction="vertical"), dict(type="RandomAffine")],
-)
-def test_transforms_that_landmarks_cannot_follow_are_refused(transform):
+@pytest.mark.parametrize("direction", ["horizontal", "vertical", "diagonal"])
+def test_flipped_landmarks_are_those_of_the_flipped_object(direction):
+    outline = np.array([(10.0, 4), (40, 10), (36, 30), (4, 22)])
+    signs = dict(horizontal=(-1, 1), vertical=(1, -1), diagonal=(-1, -1))[direction]
+    flipped = np.where(np.array(signs) < 0, (64, 48) - outline, outline)
+
+    def described(ring, swapped=False):
+        box = [*ring.min(0), *ring.max(0)]
+        points = dict(extremes=extreme_points([ring]), contours=contour([ring], box, 36, True))
+        points["keypoints"] = ring[[0, 2, 1, 3]] if swapped else ring
+        labels = {
+            n: F.pad(torch.tensor(p).float(), (0, 1), value=1)[None] for n, p in points.items()
+        }
+        skeleton = dict(joints="abcd", flip_pairs=["bc"])
+        return LandmarkBoxes(
+            [box], labels, {n: mirror_order(n, len(p), skeleton) for n, p in points.items()}
+        )
+
+    boxes = described(outline)
+    boxes.flip_((48, 64), direction)
+    expected = described(flipped, swapped=direction != "diagonal")  # two mirrors make a half turn
+    torch.testing.assert_close(boxes.landmarks, expected.landmarks)
+
+
+def test_transforms_that_landmarks_cannot_follow_are_refused():
     boxes = with_landmarks(torch.tensor([[5.0, 5, 40, 40]]))
     with pytest.raises(UserError, match="Landmarks follow only"):
-        Compose([transform])(dict(img=np.zeros((64, 64, 3), np.uint8), gt_bboxes=boxes))
+        Compose([dict(type="RandomAffine")])(
+            dict(img=np.zeros((64, 64, 3), np.uint8), gt_bboxes=boxes)
+        )
+
+
+@pytest.mark.parametrize(
+    "polygon", [[0] * 8, [0.1, 0.1, 0.4, 0.1, 0.4, 0.3]], ids=["empty", "normalised"]
+)
+def test_a_mask_that_is_not_the_boxes_gives_no_extreme_points(shapes, tmp_path, polygon):
+    def spoil(content):
+        content["annotations"][0].update(segmentation=[polygon], bbox=[0, 0, 100, 80])
+
+    labels = landmarks_of(read(copy_with_edits(shapes, tmp_path, spoil)), ["bbox"], 36)
+    assert labels["extremes"][0, :, :2].tolist() == [[50, 0], [0, 40], [50, 80], [100, 40]]
 
 
 def test_without_a_mask_an_object_has_the_landmarks_of_its_box(shapes, tmp_path):
@@ -94,8 +128,9 @@ def test_keypoints_of_a_second_file_join_whatever_their_ids_and_order(shapes, tm
     ("fields", "cause"),
     [
         (dict(segmentation=[[1, 2, 3, 4, 5, 6, 7]]), "polygon is not pairs"),
-        (dict(segmentation=dict(size=[4, 4], counts=[3, 2])), "do not add up"),
-        (dict(segmentation=dict(size=[4, 4], counts="32")), "do not add up"),
+        (dict(segmentation=dict(size=[240, 320], counts=[3, 2])), "do not add up"),
+        (dict(segmentation=dict(size=[240, 320], counts="32")), "do not add up"),
+        (dict(segmentation=dict(size=[4, 5], counts=[20])), "5x4, but its image 320x240"),
         (dict(keypoints=[1, 2, 2]), "not 33 numbers"),
     ],
 )
@@ -106,7 +141,10 @@ def test_broken_shapes_stop_only_the_models_that_need_them(shapes, tmp_path, fie
     with pytest.raises(UserError, match=f"annotation number 1: .*{cause}"):
         read(root)
     path = root / "annotations" / "instances_val.json"
-    assert len(read_annotations(path).boxes) == len(json.loads(path.read_text())["annotations"])
+    others = ["segm"] if "keypoints" in fields else ["keypoints"]
+    assert len(read_annotations(path, others).boxes) == len(
+        json.loads(path.read_text())["annotations"]
+    )
 
 
 def test_keypoints_as_other_tools_write_them(shapes, tmp_path):

@@ -29,8 +29,8 @@ def pycocotools_scores(path, results_path, task, sigmas=None):
 
 def noisy_scores(path, keypoint_file=None, **options):
     """Our metrics for two jittered copies of every object."""
-    annotations = read_annotations(path, shapes=True)
-    poses = read_annotations(keypoint_file or path, shapes=True)
+    annotations = read_annotations(path, TASKS)
+    poses = read_annotations(keypoint_file or path, TASKS)
     labels = landmarks_of(annotations, TASKS, 36, poses)
     labels["bboxes"] = annotations.corners().reshape(-1, 2, 2)
     sigmas = torch.linspace(0.03, 0.1, len(poses.joints())).tolist()
@@ -63,7 +63,7 @@ def test_three_tasks_equal_pycocotools_on_the_written_results(tmp_path):
 @pytest.mark.parametrize(("task", "known"), [("bbox", 0.505), ("segm", 0.320)])
 def test_reproduces_cocos_own_output(task, known):
     root = real_data("coco-eval")
-    annotations = read_annotations(root / "annotations" / "instances_val2014_100.json", shapes=True)
+    annotations = read_annotations(root / "annotations" / "instances_val2014_100.json", TASKS)
     results = json.loads(
         (root / "results" / f"instances_val2014_fake{task}100_results.json").read_text()
     )

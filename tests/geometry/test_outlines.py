@@ -56,6 +56,7 @@ def test_any_polygon_gives_points_on_it_in_order(vertices, count):
     [
         (["snout", "left_ear", "right_ear", "tail"], [0, 2, 1, 3]),
         (["R_Paw", "tail", "L_Paw", "earLeft", "earRight"], [2, 1, 0, 4, 3]),
+        (["left_ear", "right_ear", "lhip", "rhip", "FL_paw", "FR_paw"], [1, 0, 3, 2, 5, 4]),
         (["p1", "p2"], None),
         (["left_ear", "right_ear", "left_paw"], None),
     ],

@@ -63,7 +63,7 @@ def test_ground_truth_comes_back(name, flip):
     root = real_data(name)
     tasks = ["bbox", "segm", "keypoints"][: 3 if name == "coco-mini" else 2]
     scores = round_trip(root, tasks, flip)
-    annotations = read_annotations(find_split(root, "val").annotations, shapes=True)
+    annotations = read_annotations(find_split(root, "val").annotations, ["segm"])
     sizes = {image.id: image.size[::-1] for image in annotations.images}
     bound = contour_bound(annotations, sizes, 36).summary["mAP"]
     print(name, flip, {key: value for key, value in scores.items() if key.endswith("mAP")}, bound)

@@ -6,10 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ...errors import UserError
 from ...geometry.boxes import bounds
 from ...geometry.landmarks import box_of_extremes
 
-_TAPS = 9
+MIN_CONTOUR_POINTS = 9  # one for each group of the loss
 
 
 class LSNetCoder:
@@ -21,8 +22,10 @@ class LSNetCoder:
     """
 
     def __init__(self, task: str, landmarks: int, alpha: float = 0.2) -> None:
-        if task == "segm" and landmarks < _TAPS:
-            raise ValueError(f"expected at least {_TAPS} contour points, got {landmarks}")
+        if task == "segm" and landmarks < MIN_CONTOUR_POINTS:
+            raise UserError(
+                f"A contour needs at least {MIN_CONTOUR_POINTS} points, not {landmarks}."
+            )
         self.task, self.landmarks, self.alpha = task, landmarks, alpha
         self.channels = 4 * (landmarks + 1)
         # Five vectors do not fill a 3x3 kernel, so the first stage adds four free (dy, dx) pairs.

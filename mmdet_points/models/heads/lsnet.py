@@ -10,6 +10,7 @@ from mmengine.config import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from ...errors import UserError
 from ...geometry.boxes import bounds, box_centers, box_corners, has_area
 from ...geometry.landmarks import LANDMARKS, bounds_of_known, mirror_order, side_midpoints
 from ..coders.corners import verified_boxes
@@ -85,9 +86,9 @@ class LSNetHead(LSNetNetwork, TwoStageHead):
         for task, coder in self.coders.items():
             found = landmarks.get(LANDMARKS[task])
             if found is None or found.shape[2] != coder.landmarks:
-                raise ValueError(
-                    f"expected {coder.landmarks} {LANDMARKS[task]} an object: the data set needs "
-                    f"{task!r} in its `landmarks`, and its pipeline LoadLandmarks"
+                raise UserError(
+                    f"The head needs {coder.landmarks} {LANDMARKS[task]} an object: use a "
+                    f"PointCocoDataset with {task!r} in its `tasks`, and LoadLandmarks."
                 )
         boxes = truth.boxes
         if self.box_task != "bbox":

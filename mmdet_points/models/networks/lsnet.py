@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from mmcv.cnn import build_norm_layer
 from torch import Tensor, nn
 
-from ...geometry.landmarks import LANDMARKS, Skeleton
+from ...geometry.landmarks import CONTOUR_POINTS, LANDMARKS, Skeleton
 from ..coders import LSNetCoder
 from ..grid import Grid, Rows, flatten_levels
 from ..layers import PyramidDCN
@@ -80,7 +80,7 @@ class LSNetNetwork(nn.Module):
         norm_cfg: dict[str, Any],
         tasks: Sequence[str] = ("bbox",),
         classify_at: str | None = None,
-        contour_points: int = 36,
+        contour_points: int = CONTOUR_POINTS,
         skeleton: Skeleton | None = None,
         feat_channels: int = 256,
         stacked_convs: int = 3,
