@@ -1,5 +1,7 @@
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 from terminaltables import AsciiTable
@@ -27,29 +29,25 @@ def run(arguments: Namespace) -> None:
         checked_sizes(annotations.images, split.images)
         print(f"All images in {split.images} are there, at their stated sizes.")
 
-    def sizes_for(found: Annotations, task: str) -> Sizes:
-        if task not in found.labelled:
-            raise UserError(f"{found.path} has no labels for {task}.")
-        stated = [image.size for image in found.images if image.size]
-        sizes = (
-            stated
-            if len(stated) == len(found.images)
-            else checked_sizes(found.images, split.images)
-        )
-        return {image.id: size[::-1] for image, size in zip(found.images, sizes, strict=True)}
-
     if counts := arguments.contour_points:
-        sizes = sizes_for(annotations, "segm")
-        _print_bounds(
-            "contour points", "mask", counts, lambda n: contour_bound(annotations, sizes, n)
-        )
+        bound = partial(contour_bound, annotations, _sizes(annotations, "segm", split.images))
+        _print_bounds("contour points", "mask", counts, bound)
     if errors := arguments.keypoint_noise:
-        sizes = sizes_for(poses, "keypoints")
+        sizes = _sizes(poses, "keypoints", split.images)
         sigmas = skeleton_for(Settings(arguments.config, arguments.cfg_options), poses)["sigmas"]
-        print(f"Sigmas: {list(sigmas)}")
-        _print_bounds(
-            "error, pixels", "keypoint", errors, lambda e: keypoint_bound(poses, sizes, e, sigmas)
-        )
+        print(f"Sigmas: {sigmas}")
+        bound = partial(keypoint_bound, poses, sizes, sigmas=sigmas)
+        _print_bounds("error, pixels", "keypoint", errors, bound)
+
+
+def _sizes(annotations: Annotations, task: str, folder: Path) -> Sizes:
+    """Where the file states all sizes, the images need not be there."""
+    if task not in annotations.labelled:
+        raise UserError(f"{annotations.path} has no labels for {task}.")
+    sizes = [image.size for image in annotations.images if image.size]
+    if len(sizes) < len(annotations.images):
+        sizes = checked_sizes(annotations.images, folder)
+    return {image.id: size[::-1] for image, size in zip(annotations.images, sizes, strict=True)}
 
 
 def _summary(annotations: Annotations) -> str:

@@ -66,8 +66,7 @@ def test_ground_truth_comes_back(name, flip):
     annotations = read_annotations(find_split(root, "val").annotations, ["segm"])
     sizes = {image.id: image.size[::-1] for image in annotations.images}
     bound = contour_bound(annotations, sizes, 36).summary["mAP"]
-    print(name, flip, {key: value for key, value in scores.items() if key.endswith("mAP")}, bound)
     assert scores["coco/bbox_mAP"] >= 0.99
-    assert scores["coco/segm_mAP"] == pytest.approx(bound, abs=0.005)
+    assert scores["coco/segm_mAP"] == pytest.approx(bound, abs=1e-3)
     if "keypoints" in tasks:
         assert scores["coco/keypoints_mAP"] == pytest.approx(1)

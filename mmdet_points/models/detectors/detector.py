@@ -74,19 +74,19 @@ class PointDetector(SingleStageDetector):
 
     def _placed(self, found: InstanceData, meta: dict[str, Any], rescale: bool) -> InstanceData:
         """Boxes and landmarks are clipped to the image. RepPoints' points show what was sampled."""
-        found = found[
-            has_area(clip_to_view(box_corners(found.bboxes), meta).flatten(1)).nonzero()[:, 0]
-        ]
         found.bboxes = box_corners(found.bboxes)
+        is_visible = has_area(clip_to_view(found.bboxes, meta).flatten(1))
         for name, points in found.items():
             if points.ndim == 3:
                 points = points if name == "points" else clip_to_view(points, meta)
                 found[name] = to_original(points, meta) if rescale else points
+        if rescale and meta.get("flip"):
+            self._swap_sides(found, meta["flip_direction"])
         found.bboxes = bounds(found.bboxes)
-        for name, order in (
-            self.bbox_head.mirror_orders.items() if rescale and meta.get("flip") else ()
-        ):
-            if order is None or meta["flip_direction"] != "horizontal":
-                raise UserError(f"{name} can be mirrored only horizontally, with known flip_pairs.")
+        return found[is_visible.nonzero()[:, 0]]
+
+    def _swap_sides(self, found: InstanceData, direction: str) -> None:
+        for name, order in self.bbox_head.mirror_orders.items():
+            if order is None or direction != "horizontal":
+                raise UserError(f"Testing can mirror {name} only horizontally, with flip_pairs.")
             found[name] = found[name][:, order]
-        return found
