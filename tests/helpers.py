@@ -18,6 +18,7 @@ from mmdet_points.cli.running import drop_pretrained
 from mmdet_points.cli.settings import Settings
 from mmdet_points.datasets.landmark_boxes import LandmarkBoxes
 from mmdet_points.geometry.boxes import box_centers, box_sizes
+from mmdet_points.geometry.landmarks import LANDMARKS
 from mmdet_points.stack import mmcv_ext
 
 ROOT = Path(__file__).parents[1]
@@ -65,6 +66,11 @@ def build_model(cfg):
     for name, module in model.named_modules():
         if name.endswith("bn3"):
             torch.nn.init.constant_(module.weight, 0.1)
+    # At zero, the direction of each of LSNet's vectors is a coin toss, and most boxes inside out.
+    for task, coder in getattr(model.bbox_head, "coders", {}).items():
+        ring = with_landmarks(torch.tensor([[-2.0, -2, 2, 2]])).landmarks[LANDMARKS[task]][0, :, :2]
+        vectors = coder.encode(ring[: coder.landmarks]).flatten()
+        model.bbox_head.branches[task].init_out.bias.data[: len(vectors)] = vectors
     return model
 
 

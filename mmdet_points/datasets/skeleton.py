@@ -30,7 +30,7 @@ def parse_skeleton(categories: list[dict[str, Any]]) -> Skeleton | None:
 
 def parse_keypoints(values: Any, skeleton: Skeleton | None) -> np.ndarray | None:
     """(K, 3), or None for an object that has no joint labelled."""
-    points = np.array(values or [], np.float64).ravel()
+    points: np.ndarray = np.array(values or [], np.float64).ravel()
     if not (points[2::3] > 0).any():
         return None
     if skeleton is None:
