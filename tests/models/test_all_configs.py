@@ -88,11 +88,11 @@ def test_a_prediction_does_not_depend_on_the_batch(model):
 def test_mixed_precision_keeps_losses_and_coordinates_in_float32(name, precision):
     batch = make_batch(((64, 96), [BOX]), ((64, 64), ON_THE_EDGE))
     model = build_model(load_config(name, **{"model.test_cfg.score_thr": 0.0}))
-    expected = losses_of(model, batch)["loss"]
+    expected = losses_of(model, batch)
     model.precision = precision
-    actual = losses_of(model, batch)["loss"]
-    assert actual.dtype == torch.float32 and actual != expected
-    assert_close(actual, expected, 0.1)
+    actual = losses_of(model, batch)
+    assert {loss.dtype for loss in actual.values()} == {torch.float32} and actual != expected
+    assert_close(actual["loss"], expected["loss"], 0.1)
     with torch.no_grad():
         assert model.eval().test_step(batch)[0].pred_instances.bboxes.dtype == torch.float32
 
