@@ -24,7 +24,8 @@ DEMO_FLAGS = --data "$(or $(DATA),$(DEMO_DIR)/data)" --work-dir $(DEMO_DIR)
 
 demo: install
 	$(if $(DATA),,$(BIN)/python -m mmdet_points make_data $(DEMO_DIR)/data)
-	$(BIN)/python -m mmdet_points train $(DEMO_CONFIG) $(DEMO_FLAGS) $(if $(DATA),,--epochs 10)
+	$(BIN)/python -m mmdet_points train $(DEMO_CONFIG) $(DEMO_FLAGS) \
+		$(if $(DATA),,--epochs 7 --cfg-options train_cfg.val_interval=7)
 	$(BIN)/python -m mmdet_points test $(DEMO_CONFIG) $(DEMO_DIR)/best.pth $(DEMO_FLAGS) \
 		--show-dir $(DEMO_DIR)/pictures
 	@echo "The pictures are in $(DEMO_DIR)/pictures"

@@ -19,7 +19,8 @@ ANY_SCORE = ("--cfg-options", "model.test_cfg.score_thr=0")
 @pytest.fixture(scope="module")
 def checkpoint(shapes, tmp_path_factory):
     work_dir = tmp_path_factory.mktemp("multi")
-    run_command("train", MULTI, "--data", shapes, "--epochs", 1, "--work-dir", work_dir)
+    flags = ("--epochs", 8, "--cfg-options", "randomness.seed=0", "train_cfg.val_interval=8")
+    run_command("train", MULTI, "--data", shapes, "--work-dir", work_dir, *flags)
     return work_dir / "best.pth"
 
 
@@ -68,7 +69,8 @@ def test_results_for_a_test_server(checkpoint, shapes, tmp_path):
     )
     with pytest.raises(SystemExit, match=r"no labels.*--out"):
         run_command(*command)
-    run_command(*command, "--out", tmp_path / "r.json", *ANY_SCORE)
+    every_class = (*ANY_SCORE, "model.test_cfg.max_per_img=1000")
+    run_command(*command, "--out", tmp_path / "r.json", *every_class)
     for task, field in dict(bbox="bbox", segm="segmentation", keypoints="keypoints").items():
         results = json.loads((tmp_path / f"r.{task}.json").read_text())
         assert set(results[0]) == {"image_id", "category_id", "score", field}
