@@ -94,11 +94,8 @@ def _use(settings: Settings, skeleton: Skeleton | None, loops: Sequence[str]) ->
         settings.changes.append(f"{HEAD}.skeleton: {skeleton}")
     for loop in loops:
         key = dataset_key(settings, loop)
-        kinds = settings.get(f"{key}.type"), settings.get(f"{loop}_evaluator.type")
-        if key is None or kinds != (
-            "PointCocoDataset",
-            None if loop == "train" else "PointCocoMetric",
-        ):
+        is_ours = loop == "train" or settings.get(f"{loop}_evaluator.type") == "PointCocoMetric"
+        if key is None or settings.get(f"{key}.type") != "PointCocoDataset" or not is_ours:
             continue  # parts of the user's own choosing are the user's to configure
         dataset = settings.get(key)
         dataset.metainfo = dict(dataset.get("metainfo") or {}, skeleton=skeleton)
