@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from mmdet.registry import MODELS
 from mmengine.config import ConfigDict
 from mmengine.structures import InstanceData
@@ -35,7 +36,8 @@ class FastRepPointsHead(RepPointsNetwork, TwoStageHead):
 
     def losses(self, outputs: RepPointsOutputs, truth: GroundTruth) -> dict[str, Tensor]:
         grid = outputs.grid
-        init, refine = self.matches(grid, self.pseudo_boxes(outputs.init_points).detach(), truth)
+        with torch.no_grad():
+            init, refine = self.matches(grid, self.pseudo_boxes(outputs.init_points), truth)
 
         rows = rows_holding(init.flatten() >= 0)
         points = outputs.init_points[rows]
