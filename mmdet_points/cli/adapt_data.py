@@ -54,12 +54,16 @@ def use_data(
         settings.adapt(f"{key}.data_prefix.img", f"{split.images}/", "--data")
 
 
-def annotations_of(settings: Settings, loop: str) -> Annotations | None:
+def file_of(settings: Settings, loop: str, option: str) -> Path | None:
+    """A file that a loop's data set names, such as its "ann_file", within its `data_root`."""
     key = dataset_key(settings, loop)
-    if key is None:
-        return None
-    root, name = settings.get(f"{key}.data_root"), settings.get(f"{key}.ann_file")
-    return read_annotations(Path(root or "", name), tasks_of(settings))
+    name = key and settings.get(f"{key}.{option}")
+    return Path(settings.get(f"{key}.data_root") or "", name) if name else None
+
+
+def annotations_of(settings: Settings, loop: str) -> Annotations | None:
+    path = file_of(settings, loop, "ann_file")
+    return None if path is None else read_annotations(path, tasks_of(settings))
 
 
 def images_an_epoch(settings: Settings, annotations: Annotations) -> int:

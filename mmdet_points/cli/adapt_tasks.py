@@ -1,13 +1,12 @@
 """Fits a head that has `tasks` to the masks and the skeleton of the data, or of its checkpoint."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from ..datasets import Annotations, read_annotations
 from ..errors import UserError
 from ..geometry.landmarks import CONTOUR_POINTS, Skeleton, sigmas_of
-from .adapt_data import HEAD, annotations_of, dataset_key, tasks_of
+from .adapt_data import HEAD, annotations_of, dataset_key, file_of, tasks_of
 from .settings import Settings
 
 
@@ -16,7 +15,7 @@ def fit_to_data(settings: Settings, loops: Sequence[str]) -> None:
     tasks, annotations = tasks_of(settings), annotations_of(settings, "train")
     if not tasks or annotations is None:
         return
-    keypoint_file = _keypoint_file(settings, "train") if "keypoints" in tasks else None
+    keypoint_file = file_of(settings, "train", "keypoint_file") if "keypoints" in tasks else None
     poses = read_annotations(keypoint_file, ["keypoints"]) if keypoint_file else annotations
     kept = [
         task for task in tasks if task in (poses if task == "keypoints" else annotations).labelled
@@ -80,12 +79,6 @@ def _with_choices(settings: Settings, found: Skeleton) -> Skeleton:
     return skeleton
 
 
-def _keypoint_file(settings: Settings, loop: str) -> Path | None:
-    dataset = settings.get(dataset_key(settings, loop) or "")
-    name = dataset and dataset.get("keypoint_file")
-    return Path(dataset.get("data_root") or "", name) if name else None
-
-
 def _use(settings: Settings, skeleton: Skeleton | None, loops: Sequence[str]) -> None:
     """Tells the head, the data sets and the evaluators the same."""
     head, tasks = settings.get(HEAD), tasks_of(settings)
@@ -105,7 +98,7 @@ def _use(settings: Settings, skeleton: Skeleton | None, loops: Sequence[str]) ->
         else:
             # A mask has a box. The bounds of keypoints are not the object's box.
             predicted = ["bbox", *tasks] if tasks == ["segm"] else tasks
-            keypoint_file = _keypoint_file(settings, loop)
+            keypoint_file = file_of(settings, loop, "keypoint_file")
             settings.adapt(f"{loop}_evaluator.predicted", predicted)
             settings.adapt(f"{loop}_evaluator.keypoint_file", keypoint_file and str(keypoint_file))
         if skeleton is not None and skeleton["flip_pairs"] is None:

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from pathlib import Path
 
 
 def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
@@ -73,7 +74,9 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
 
 def _add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", help="a config file, or the name of one of ours")
-    parser.add_argument("--data", metavar="DIR", help="a folder with annotations/ and images")
+    parser.add_argument(
+        "--data", type=_absolute, metavar="DIR", help="a folder with annotations/ and images"
+    )
     parser.add_argument("--batch-size", type=_positive, help="images a step, in each process")
     parser.add_argument("--work-dir", metavar="DIR", help="default: a new one under work_dirs/")
     parser.add_argument("--precision", choices=("auto", "fp32", "fp16", "bf16"))
@@ -93,6 +96,11 @@ def _add_overrides(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="override values of the config",
     )
+
+
+def _absolute(text: str) -> str:
+    """So that a run can be resumed from another directory."""
+    return text and str(Path(text).expanduser().absolute())
 
 
 def _positive(text: str) -> int:

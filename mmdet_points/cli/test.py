@@ -44,8 +44,7 @@ def configure(settings: Settings, arguments: Namespace, checkpoint: dict[str, An
     cfg.update(load_from=None, resume=False)
     running.drop_pretrained(cfg.model)
     if arguments.data:
-        root = str(Path(arguments.data).expanduser().absolute())
-        adapt_data.use_data(settings, root, ["test"], arguments.split or "val")
+        adapt_data.use_data(settings, arguments.data, ["test"], arguments.split or "val")
     elif arguments.split:
         raise UserError("--split needs --data.")
     adapt_tasks.fit_to_checkpoint(settings, checkpoint.get(KEY, {}).get("config", {}))

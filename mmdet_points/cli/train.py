@@ -40,7 +40,6 @@ def configure(settings: Settings, arguments: Namespace) -> list[str] | None:
     cfg = settings.cfg
     loops = [loop for loop in ("train", "val") if cfg.get(f"{loop}_dataloader")]
     if arguments.data:
-        arguments.data = str(Path(arguments.data).expanduser().absolute())
         adapt_data.use_data(settings, arguments.data, loops)
     cfg.command = {name: getattr(arguments, name) for name in (*REMEMBERED, "cfg_options")}
     if arguments.batch_size:

@@ -1,6 +1,7 @@
 """The one reader of COCO JSON. Training and evaluation both use it, so they cannot disagree."""
 
 import json
+import logging
 import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from mmengine.logging import print_log
 
 from ..errors import UserError
 from ..geometry.landmarks import Skeleton
@@ -57,6 +59,9 @@ class Annotations:
     def identity(self, index: int) -> tuple[Any, ...]:
         """What tells an object in another file on the same images: tools renumber annotations."""
         return _key(self.images[self.image_indices[index]].id), *self.boxes[index].round(1).tolist()
+
+    def warn(self, message: str) -> None:
+        print_log(f"{self.path}: {message}.", "current", logging.WARNING)
 
     def joints(self) -> list[str]:
         if self.skeleton is None:

@@ -1,11 +1,9 @@
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from mmdet.datasets import BaseDetDataset
 from mmdet.registry import DATASETS
-from mmengine.logging import print_log
 
 from ..errors import UserError
 from ..geometry.landmarks import CONTOUR_POINTS, mirror_order
@@ -46,7 +44,7 @@ class PointCocoDataset(BaseDetDataset):
         if not self.test_mode and not ((labels >= 0) & ~annotations.crowds).any():
             raise UserError(f"{annotations.path} has no object to train on, other than crowds.")
         if annotations.without_area:
-            _warn(annotations, f"{annotations.without_area} boxes of no width or height")
+            annotations.warn(f"left out {annotations.without_area} boxes of no width or height")
 
         folder = Path(self.data_prefix["img"])
         sizes = checked_sizes(annotations.images, folder)
@@ -113,8 +111,6 @@ class PointCocoDataset(BaseDetDataset):
                 f"{list(annotations.classes)}."
             )
         if unknown:
-            _warn(annotations, f"the objects of {unknown}, which are not classes of the model")
-
-
-def _warn(annotations: Annotations, left_out: str) -> None:
-    print_log(f"{annotations.path}: left out {left_out}.", "current", logging.WARNING)
+            annotations.warn(
+                f"left out the objects of {unknown}, which are not classes of the model"
+            )

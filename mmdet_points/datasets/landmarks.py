@@ -1,11 +1,9 @@
 """Works out each object's landmarks, once, when a training set is opened."""
 
-import logging
 from collections.abc import Sequence
 
 import numpy as np
 import torch
-from mmengine.logging import print_log
 from torch import Tensor
 
 from ..geometry.boxes import pairwise_iou
@@ -51,8 +49,9 @@ def _trust_boxes(annotations: Annotations, extremes: Tensor) -> None:
     is_far = pairwise_iou(boxes[:, None], box_of_extremes(extremes)[:, None]).flatten() < _AGREEMENT
     if is_far.any():
         extremes[is_far] = side_midpoints(boxes[is_far])
-        message = f"{int(is_far.sum())} masks do not fit their boxes, and give no extreme points."
-        print_log(f"{annotations.path}: {message}", "current", logging.WARNING)
+        annotations.warn(
+            f"{int(is_far.sum())} masks do not fit their boxes, and give no extreme points"
+        )
 
 
 def _keypoints(annotations: Annotations, source: Annotations) -> np.ndarray:
@@ -61,10 +60,7 @@ def _keypoints(annotations: Annotations, source: Annotations) -> np.ndarray:
         row_of = {annotations.identity(index): index for index in range(len(annotations.boxes))}
         rows = {i: row_of[key] for i in source.keypoints if (key := source.identity(i)) in row_of}
         if lost := len(source.keypoints) - len(rows):
-            message = (
-                f"{source.path}: left out {lost} objects that {annotations.path} does not list."
-            )
-            print_log(message, "current", logging.WARNING)
+            source.warn(f"left out {lost} objects that {annotations.path} does not list")
     labels = np.zeros((len(annotations.boxes), len(source.joints()), 3), np.float32)
     for index, row in rows.items():
         labels[row] = source.keypoints[index]
