@@ -15,17 +15,8 @@ model = dict(
     test_cfg=dict(nms_pre=100, max_per_img=20),
 )
 
-train_dataloader = dict(
-    batch_size=6, dataset=dict(ann_file="annotations/person_keypoints_train2017.json", tasks=tasks)
-)
-val_dataloader = test_dataloader = dict(
-    dataset=dict(
-        ann_file="annotations/person_keypoints_val2017.json",
-        metainfo=dict(skeleton=_base_.coco_skeleton),
-    )
-)
+train_dataloader = dict(batch_size=6, dataset=dict(_base_.coco_poses.train, tasks=tasks))
+val_dataloader = test_dataloader = dict(dataset=_base_.coco_poses.val)
 val_evaluator = test_evaluator = dict(
-    ann_file="data/coco/annotations/person_keypoints_val2017.json",
-    predicted=tasks,
-    keypoint_min_area=recipe["keypoint_min_area"],
+    _base_.coco_poses.evaluator, keypoint_min_area=recipe["keypoint_min_area"]
 )

@@ -13,7 +13,7 @@ train_dataloader = dict(
             dict(type="LoadAnnotations"),
             dict(type="Resize", scale=(1333, 800), keep_ratio=True),
             dict(type="RandomFlip", prob=0.5),
-            dict(type="PackDetInputs"),
+            dict(type="PackPointInputs"),
         ],
     ),
 )
@@ -29,7 +29,7 @@ val_dataloader = dict(
         pipeline=[
             dict(type="LoadImageFromFile"),
             dict(type="Resize", scale=(1333, 800), keep_ratio=True),
-            dict(type="PackDetInputs"),
+            dict(type="PackPointInputs"),
         ],
     ),
 )

@@ -17,4 +17,14 @@ coco_skeleton = dict(
     flip_pairs=_pairs,
     sigmas=[0.026, *sum(zip(_sigmas.values(), _sigmas.values(), strict=True), ())],
 )
+coco_poses = dict(
+    train=dict(ann_file="annotations/person_keypoints_train2017.json", tasks=["keypoints"]),
+    val=dict(
+        ann_file="annotations/person_keypoints_val2017.json", metainfo=dict(skeleton=coco_skeleton)
+    ),
+    evaluator=dict(
+        ann_file="data/coco/annotations/person_keypoints_val2017.json",
+        predicted=["bbox", "keypoints"],
+    ),
+)
 del _sigmas, _pairs

@@ -10,10 +10,14 @@ from .settings import Settings
 
 COCO_CLASSES = 80  # what a published config says, unless its recipe differs: not the user's choice
 HEAD = "model.bbox_head"
+POSE_BRANCH = f"{HEAD}.branches.pose"
+OUR_METRICS = ("PointCocoMetric", "PointKittiMetric")
 
 
 def tasks_of(settings: Settings) -> list[str]:
     """Those of a head that learns from masks or keypoints; none for one that knows only boxes."""
+    if settings.get(POSE_BRANCH):
+        return ["keypoints"]
     return list(settings.get(f"{HEAD}.tasks") or ())
 
 
@@ -36,13 +40,15 @@ def use_data(
     for loop in loops:
         key = dataset_key(settings, loop)
         metric = settings.get(f"{loop}_evaluator.type")
-        if key is None or not (loop == "train" or metric in ("PointCocoMetric", "CocoMetric")):
+        if key is None or not (loop == "train" or metric in (*OUR_METRICS, "CocoMetric")):
             raise UserError(
                 f"--data needs {loop}_dataloader.dataset to be a CocoDataset, perhaps inside a "
                 "RepeatDataset or ClassBalancedDataset, scored by one CocoMetric. For other "
                 "configs, set the paths in the config."
             )
         split = find_split(root, "train" if loop == "train" else scored_split)
+        if split.annotations.suffix == ".txt" and settings.get(f"{key}.type") == "CocoDataset":
+            raise UserError(f"{root} has KITTI's layout, which stock's CocoDataset cannot read.")
         if is_pose_model(settings):
             split = split._replace(annotations=split.keypoints or split.annotations)
         elif "keypoints" in tasks_of(settings):
@@ -81,7 +87,7 @@ def score_against_own_file(settings: Settings, loop: str) -> None:
 def classes_in(settings: Settings, annotations: Annotations) -> Sequence[str]:
     if is_pose_model(settings) and annotations.skeleton:
         return annotations.skeleton["classes"]
-    return annotations.classes
+    return annotations.default_classes()
 
 
 def configured_classes(settings: Settings, loop: str) -> Sequence[str] | None:

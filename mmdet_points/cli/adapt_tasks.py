@@ -6,7 +6,7 @@ from typing import Any
 from ..datasets import Annotations, read_annotations
 from ..errors import UserError
 from ..geometry.landmarks import CONTOUR_POINTS, Skeleton, sigmas_of
-from .adapt_data import HEAD, annotations_of, dataset_key, file_of, tasks_of
+from .adapt_data import HEAD, POSE_BRANCH, annotations_of, dataset_key, file_of, tasks_of
 from .settings import Settings
 
 
@@ -23,7 +23,8 @@ def fit_to_data(settings: Settings, loops: Sequence[str]) -> None:
     lead = settings.get(f"{HEAD}.classify_at") or tasks[0]
     if lead not in kept:
         raise UserError(f"This model learns {lead}, for which {annotations.path} has no labels.")
-    settings.adapt(f"{HEAD}.tasks", kept, "the data labels no more")
+    if kept != tasks:
+        settings.adapt(f"{HEAD}.tasks", kept, "the data labels no more")
     skeleton = skeleton_for(settings, poses) if "keypoints" in kept else None
     _use(settings, skeleton, loops)
     if settings.get("val_evaluator.keypoint_min_area") and skeleton is not None:
@@ -44,9 +45,14 @@ def fit_to_checkpoint(settings: Settings, trained: Mapping[str, Any]) -> None:
     evaluator = trained.get("test_evaluator")
     if isinstance(evaluator, Mapping) and evaluator.get("keypoint_min_area") == 0:
         _keep_small_poses(settings)
-    skeleton = head.get("skeleton") or settings.get(f"{HEAD}.skeleton")
+    pose = head.get("branches", {}).get("pose") or head
+    skeleton = pose.get("skeleton") or settings.get(_skeleton_key(settings))
     has_poses = "keypoints" in tasks_of(settings)
     _use(settings, _with_choices(settings, skeleton) if has_poses else None, ["test"])
+
+
+def _skeleton_key(settings: Settings) -> str:
+    return f"{POSE_BRANCH if settings.get(POSE_BRANCH) else HEAD}.skeleton"
 
 
 def _keep_small_poses(settings: Settings) -> None:
@@ -58,7 +64,7 @@ def _keep_small_poses(settings: Settings) -> None:
 def skeleton_for(settings: Settings, annotations: Annotations) -> Skeleton:
     """The file's skeleton. What the file leaves open comes from the config's, if that has the same
     joints, as with COCO's sigmas. The config's top-level `skeleton` overrides both."""
-    joints, known = annotations.joints(), settings.get(f"{HEAD}.skeleton") or {}
+    joints, known = annotations.joints(), settings.get(_skeleton_key(settings)) or {}
     skeleton = dict(annotations.skeleton or {})
     for key in ("flip_pairs", "sigmas") if list(known.get("joints", ())) == joints else ():
         if skeleton[key] is None:
@@ -82,9 +88,9 @@ def _with_choices(settings: Settings, found: Skeleton) -> Skeleton:
 def _use(settings: Settings, skeleton: Skeleton | None, loops: Sequence[str]) -> None:
     """Tells the head, the data sets and the evaluators the same."""
     head, tasks = settings.get(HEAD), tasks_of(settings)
-    head.skeleton = skeleton
+    (settings.get(POSE_BRANCH) or head).skeleton = skeleton
     if skeleton is not None:
-        settings.changes.append(f"{HEAD}.skeleton: {skeleton}")
+        settings.changes.append(f"{_skeleton_key(settings)}: {skeleton}")
     for loop in loops:
         key = dataset_key(settings, loop)
         is_ours = loop == "train" or settings.get(f"{loop}_evaluator.type") == "PointCocoMetric"
@@ -97,22 +103,29 @@ def _use(settings: Settings, skeleton: Skeleton | None, loops: Sequence[str]) ->
             settings.adapt(f"{key}.contour_points", head.get("contour_points", CONTOUR_POINTS))
         else:
             # A mask has a box. The bounds of keypoints are not the object's box.
-            predicted = ["bbox", *tasks] if tasks == ["segm"] else tasks
+            has_box = tasks == ["segm"] or settings.get(POSE_BRANCH)
+            predicted = ["bbox", *tasks] if has_box else tasks
             keypoint_file = file_of(settings, loop, "keypoint_file")
             settings.adapt(f"{loop}_evaluator.predicted", predicted)
             settings.adapt(f"{loop}_evaluator.keypoint_file", keypoint_file and str(keypoint_file))
-        if skeleton is not None and skeleton["flip_pairs"] is None:
-            _never_flip(
-                settings, dataset.pipeline if loop == "train" else settings.get("tta_pipeline")
-            )
+    if skeleton is not None and skeleton["flip_pairs"] is None:
+        _never_flip(settings, loops)
 
 
-def _never_flip(settings: Settings, pipeline: list[Any] | None) -> None:
-    off = dict(RandomFlip=dict(prob=0.0), FlipAndScaleViews=dict(flip=False))
-    for step in pipeline or ():
-        if step["type"] in off:
-            step.update(off[step["type"]])
-            settings.changes.append(
-                f"{step['type']}: no mirroring (the joints' names do not tell left from right; "
-                "set skeleton.flip_pairs, to [] if there are none)"
-            )
+def _never_flip(settings: Settings, loops: Sequence[str]) -> None:
+    steps = list(settings.get("tta_pipeline") or ())
+    if "train" in loops:
+        steps += settings.get(f"{dataset_key(settings, 'train')}.pipeline") or ()
+    off = dict(
+        RandomFlip=dict(prob=0.0),
+        RandomCropWarp=dict(flip_prob=0.0),
+        FlipAndScaleViews=dict(flip=False),
+    )
+    for step in steps:
+        step.update(off.get(step["type"], {}))
+    if settings.get("tta_model.test_cfg.flip"):
+        settings.adapt("tta_model.test_cfg.flip", False)
+    settings.changes.append(
+        "no mirroring (the joints' names do not tell left from right; set skeleton.flip_pairs, "
+        "to [] if there are none)"
+    )

@@ -34,12 +34,14 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
         "--eval",
         nargs="+",
         metavar="METRIC",
-        help="any of bbox, segm and keypoints; default: all there are",
+        help="any of bbox, segm, keypoints and kitti; default: all there are",
     )
     test.add_argument("--tta", action="store_true", help="flip and multi-scale testing")
     test.add_argument("--show-dir", metavar="DIR", help="write pictures of the predictions here")
     test.add_argument(
-        "--out", metavar="FILE", help="write COCO's results (.json) or mmdet's (.pkl)"
+        "--out",
+        metavar="PATH",
+        help="write COCO's results (.json), mmdet's (.pkl) or KITTI's (a folder)",
     )
     test.add_argument("--split", help="the split of --data to read; default: val")
     test.add_argument("--no-compile", action="store_true", help=argparse.SUPPRESS)
@@ -68,6 +70,9 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
     make_data.add_argument("folder")
     make_data.add_argument("--train", type=_positive, default=600, help="number of images")
     make_data.add_argument("--val", type=_positive, default=60, help="number of images")
+    make_data.add_argument(
+        "--3d", dest="in_3d", action="store_true", help="street scenes, in KITTI's layout"
+    )
     make_data.add_argument("--seed", type=int, default=0)
     return parser.parse_args(argv)
 
@@ -75,7 +80,7 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
 def _add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", help="a config file, or the name of one of ours")
     parser.add_argument(
-        "--data", type=_absolute, metavar="DIR", help="a folder with annotations/ and images"
+        "--data", type=_absolute, metavar="DIR", help="a data set in COCO's or KITTI's layout"
     )
     parser.add_argument("--batch-size", type=_positive, help="images a step, in each process")
     parser.add_argument("--work-dir", metavar="DIR", help="default: a new one under work_dirs/")

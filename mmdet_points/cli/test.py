@@ -9,7 +9,7 @@ from mmengine.dist import is_main_process
 from ..apis import load_weights
 from ..engine.checkpoint_format import KEY, classes_of, read_checkpoint
 from ..errors import UserError
-from . import adapt_data, adapt_tasks, running, work_dirs
+from . import adapt_data, adapt_metrics, adapt_tasks, running, work_dirs
 from .settings import Settings
 
 
@@ -17,8 +17,6 @@ def run(arguments: Namespace) -> None:
     source = arguments.checkpoint or arguments.checkpoint_option
     if source is None:
         raise UserError("Name the checkpoint to test: --checkpoint FILE.")
-    if arguments.out and not arguments.out.endswith((".json", ".pkl", ".pickle")):
-        raise UserError(f"--out takes a .json or a .pkl file, not {arguments.out}.")
     settings = running.start(arguments)
     checkpoint = read_checkpoint(source)
     configure(settings, arguments, checkpoint)
@@ -30,7 +28,7 @@ def run(arguments: Namespace) -> None:
     while hasattr(detector, "module"):  # inside the wrappers for distribution and for --tta
         detector = detector.module
     load_weights(detector, checkpoint, source)
-    if arguments.out and not arguments.out.endswith(".json"):
+    if arguments.out and arguments.out.endswith(adapt_metrics.PICKLES):
         runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=arguments.out))
     metrics = runner.test()
     if is_main_process():
@@ -56,17 +54,7 @@ def configure(settings: Settings, arguments: Namespace, checkpoint: dict[str, An
         adapt_data.score_against_own_file(settings, "test")
     if arguments.batch_size:
         settings.adapt("test_dataloader.batch_size", arguments.batch_size, "--batch-size")
-    if arguments.eval:
-        if not settings.get("test_evaluator.type"):
-            raise UserError("--eval needs a config with a single test_evaluator.")
-        settings.adapt("test_evaluator.metric", arguments.eval)
-    is_our_metric = settings.get("test_evaluator.type") == "PointCocoMetric"
-    if is_our_metric:
-        settings.adapt("test_evaluator.classwise", True)
-    if arguments.out and arguments.out.endswith(".json"):
-        if not is_our_metric:
-            raise UserError("For a stock config, write JSON with test_evaluator.outfile_prefix.")
-        settings.adapt("test_evaluator.json_file", arguments.out)
+    adapt_metrics.choose(settings, arguments.eval, arguments.out)
     if arguments.show_dir:
         settings.add_hook("DrawPredictionsHook", out_dir=arguments.show_dir)
     running.use_precision(settings, arguments, "test")

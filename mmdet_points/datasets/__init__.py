@@ -1,16 +1,17 @@
-"""Finding, reading and checking data."""
+"""Finding, reading and checking data. Importing this registers the data set and the transforms."""
 
-from .annotations import Annotations, read_annotations
+from . import transforms, warps
+from .annotations import read_annotations
 from .dataset import PointCocoDataset
 from .layout import Split, find_split
-from .transforms import FlipAndScaleViews, LoadLandmarks
+from .records import Annotations
 
 __all__ = [
     "Annotations",
-    "FlipAndScaleViews",
-    "LoadLandmarks",
     "PointCocoDataset",
     "Split",
     "find_split",
     "read_annotations",
+    "transforms",
+    "warps",
 ]

@@ -1,97 +1,36 @@
-"""The one reader of COCO JSON. Training and evaluation both use it, so they cannot disagree."""
+"""The one reader of annotations. Training and evaluation both use it, so they cannot disagree."""
 
 import json
-import logging
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from mmengine.logging import print_log
 
 from ..errors import UserError
-from ..geometry.landmarks import Skeleton
-from .masks import Mask, parse_mask
+from . import kitti
+from .masks import parse_mask
+from .records import Annotations, Image, id_key
 from .skeleton import parse_keypoints, parse_skeleton
-
-Id = int | str
-
-
-class Image(NamedTuple):
-    id: Id
-    file_name: str
-    size: tuple[int, int] | None  # width and height, if the file states them
-
-
-@dataclass(frozen=True)
-class Annotations:
-    """Objects are columns of N entries, ordered by image, which keeps a large file compact."""
-
-    path: Path
-    classes: tuple[str, ...]
-    category_ids: tuple[Id, ...]  # the file's own, for each class
-    images: tuple[Image, ...]
-    image_indices: np.ndarray  # (N,), into `images`
-    class_indices: np.ndarray  # (N,), into `classes`
-    boxes: np.ndarray  # (N, 4), as (x, y, width, height)
-    areas: np.ndarray  # (N,)
-    crowds: np.ndarray  # (N,)
-    without_area: int  # how many boxes were left out for having no width or height
-    # The rest is read only on request. Masks and keypoints are by object, for those that have them.
-    masks: dict[int, Mask]
-    keypoints: dict[int, np.ndarray]  # (K, 3): x, y and COCO's visibility
-    skeleton: Skeleton | None
-
-    @property
-    def labelled(self) -> set[str]:
-        """The tasks that the file has labels for."""
-        counts = dict(bbox=len(self.boxes), segm=len(self.masks), keypoints=len(self.keypoints))
-        return {task for task, count in counts.items() if count}
-
-    def corners(self) -> np.ndarray:
-        """(N, 4), as (x1, y1, x2, y2)."""
-        return np.column_stack([self.boxes[:, :2], self.boxes[:, :2] + self.boxes[:, 2:]])
-
-    def identity(self, index: int) -> tuple[Any, ...]:
-        """What tells an object in another file on the same images: tools renumber annotations."""
-        return _key(self.images[self.image_indices[index]].id), *self.boxes[index].round(1).tolist()
-
-    def warn(self, message: str) -> None:
-        print_log(f"{self.path}: {message}.", "current", logging.WARNING)
-
-    def joints(self) -> list[str]:
-        if self.skeleton is None:
-            raise UserError(f"No category of {self.path} names its `keypoints`.")
-        if self.skeleton["joints"] is None:
-            raise UserError(
-                f"The classes {self.skeleton['classes']} of {self.path} have different joints, "
-                "and a model has one skeleton. Give them one list, with unused joints unlabelled."
-            )
-        return self.skeleton["joints"]
-
-    def objects_by_image(self) -> list[range]:
-        ends = np.searchsorted(self.image_indices, np.arange(len(self.images) + 1)).tolist()
-        return list(map(range, ends, ends[1:]))
-
-    def labels_for(self, classes: Sequence[str]) -> np.ndarray:
-        """(N,): each object's index in a model's classes, matched by name, or -1."""
-        labels = [classes.index(name) if name in classes else -1 for name in self.classes]
-        return np.array(labels, dtype=np.int64)[self.class_indices]
 
 
 def read_annotations(path: str | Path, tasks: Collection[str] = ()) -> Annotations:
-    """Boxes, and what the landmarks of `tasks` are made from: masks for "bbox" and "segm", and
-    keypoints. These cost far more time and memory, and their faults matter only if used."""
+    """Reads COCO JSON, or the frames that one of KITTI's split files lists.
+
+    Boxes, and what the landmarks of `tasks` are made from: masks for "bbox" and "segm", and
+    keypoints. These cost far more time and memory, and their faults matter only if used.
+    """
     path = Path(path)
     if not path.is_file():
         raise UserError(
             f"There is no annotation file at {path}. Pass --data DIR, a folder that holds "
-            "annotations/instances_train.json, annotations/instances_val.json and images/."
+            "annotations/instances_{train,val}.json and images/, or that has KITTI's layout."
         )
+    if path.suffix == ".txt":
+        return kitti.read_split(path.absolute())
     stat = path.stat()
     with_masks = "bbox" in tasks or "segm" in tasks
     return _read(path.resolve(), with_masks, "keypoints" in tasks, stat.st_mtime_ns, stat.st_size)
@@ -156,23 +95,18 @@ def _read(path: Path, with_masks: bool, with_keypoints: bool, *version: int) -> 
     )
 
 
-def _key(identifier: Any) -> str:
-    """Tools write the same id as 7, 7.0 and "7", even within one file."""
-    return str(int(identifier) if isinstance(identifier, float) else identifier)
-
-
 def _by_id(records: list[dict[str, Any]], values: list[Any]) -> dict[str, Any]:
     by_id: dict[str, Any] = {}
     for record, value in zip(records, values, strict=True):
-        if by_id.setdefault(_key(record["id"]), value) != value:
+        if by_id.setdefault(id_key(record["id"]), value) != value:
             raise ValueError(f"two different entries have the id {record['id']!r}")
     return by_id
 
 
 def _look_up(known: dict[str, int], record: dict[str, Any], field: str) -> int:
-    if _key(record[field]) not in known:
+    if id_key(record[field]) not in known:
         raise ValueError(f"its {field} {record[field]!r} is not listed in the file")
-    return known[_key(record[field])]
+    return known[id_key(record[field])]
 
 
 def _name(category: dict[str, Any]) -> str:

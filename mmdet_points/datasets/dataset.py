@@ -7,14 +7,16 @@ from mmdet.registry import DATASETS
 
 from ..errors import UserError
 from ..geometry.landmarks import CONTOUR_POINTS, mirror_order
-from .annotations import Annotations, read_annotations
+from .annotations import read_annotations
 from .images import checked_sizes
+from .kitti import KittiAnnotations
 from .landmarks import landmarks_of
+from .records import Annotations
 
 
 @DATASETS.register_module()
 class PointCocoDataset(BaseDetDataset):
-    """COCO JSON, with the file's own classes unless `metainfo` names some.
+    """COCO JSON or a KITTI split, with the file's own classes unless `metainfo` names some.
 
     Classes are matched by name, so their order and ids in the file do not matter. Images without
     objects are kept, as background, unless `filter_cfg=dict(filter_empty_gt=True)`.
@@ -36,7 +38,9 @@ class PointCocoDataset(BaseDetDataset):
 
     def load_data_list(self) -> list[dict[str, Any]]:
         annotations = read_annotations(self.ann_file, self.tasks)
-        classes = self._metainfo.setdefault("classes", annotations.classes)
+        classes = self._metainfo.setdefault("classes", annotations.default_classes())
+        if isinstance(annotations, KittiAnnotations):
+            annotations = annotations.with_neutral_regions(classes)
         self._check_classes(annotations, classes)
         labels = annotations.labels_for(classes)
         if not annotations.images:
@@ -68,8 +72,11 @@ class PointCocoDataset(BaseDetDataset):
                 instances=[instances[i] for i in objects],
                 landmarks={name: values[objects] for name, values in landmarks.items()},
                 mirror_orders=mirror_orders,
+                **annotations.spatial_labels(index, objects),
             )
-            for image, (width, height), objects in zip(annotations.images, sizes, kept, strict=True)
+            for index, (image, (width, height), objects) in enumerate(
+                zip(annotations.images, sizes, kept, strict=True)
+            )
         ]
 
     def _landmarks(self, annotations: Annotations) -> tuple[dict[str, Any], dict[str, Any]]:

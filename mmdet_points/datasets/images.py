@@ -8,7 +8,7 @@ import PIL.Image
 from PIL.ExifTags import Base
 
 from ..errors import UserError
-from .annotations import Image
+from .records import Image
 
 _QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
 

@@ -22,14 +22,17 @@ class LandmarkBoxes(HorizontalBoxes):
         boxes: Any,
         landmarks: dict[str, Tensor],
         mirror_orders: dict[str, list[int] | None],
+        attributes: dict[str, Tensor] | None = None,
     ) -> None:
         super().__init__(boxes, dtype=torch.float32)
         self.landmarks, self.mirror_orders = landmarks, mirror_orders
+        self.attributes = attributes or {}  # other labels, by object
 
     def _mapped(self, change: Callable[[Tensor], Tensor]) -> "LandmarkBoxes":
         mapped = copy.copy(self)
         mapped.tensor = change(self.tensor)
         mapped.landmarks = {name: change(labels) for name, labels in self.landmarks.items()}
+        mapped.attributes = {name: change(values) for name, values in self.attributes.items()}
         return mapped
 
     def __getitem__(self, index: Any) -> "LandmarkBoxes":
@@ -48,8 +51,15 @@ class LandmarkBoxes(HorizontalBoxes):
     @classmethod
     def cat(cls, box_list: Sequence["LandmarkBoxes"], dim: int = 0) -> "LandmarkBoxes":
         first = box_list[0]
-        joined = {n: torch.cat([boxes.landmarks[n] for boxes in box_list]) for n in first.landmarks}
-        return cls(torch.cat([boxes.tensor for boxes in box_list]), joined, first.mirror_orders)
+        landmarks, attributes = (
+            {
+                name: torch.cat([getattr(boxes, kind)[name] for boxes in box_list])
+                for name in getattr(first, kind)
+            }
+            for kind in ("landmarks", "attributes")
+        )
+        boxes = torch.cat([boxes.tensor for boxes in box_list])
+        return cls(boxes, landmarks, first.mirror_orders, attributes)
 
     def rescale_(self, scale_factor: Sequence[float]) -> None:
         super().rescale_(scale_factor)
@@ -62,12 +72,13 @@ class LandmarkBoxes(HorizontalBoxes):
             labels[..., :2] += labels.new_tensor(distances)
 
     def clip_(self, img_shape: Sequence[int]) -> None:
-        """An outline is cut off at the edge, with its box. A keypoint beyond it becomes unknown."""
+        """An outline is cut off at the edge, with its box. A keypoint beyond it is flagged -1."""
         super().clip_(img_shape)
         for name, labels in self.landmarks.items():
             inside = labels[..., :2].clamp(min=0).minimum(labels.new_tensor(img_shape[1::-1]))
             if name == "keypoints":
-                labels[..., 2] *= ((inside - labels[..., :2]).abs() < 0.5).all(-1)
+                is_lost = ((inside - labels[..., :2]).abs() >= 0.5).any(-1)
+                labels[..., 2] = torch.where(is_lost, -labels[..., 2].abs(), labels[..., 2])
             labels[..., :2] = inside
 
     def flip_(self, img_shape: Sequence[int], direction: str = "horizontal") -> None:

@@ -9,8 +9,8 @@ from torch import Tensor
 from ..geometry.boxes import pairwise_iou
 from ..geometry.landmarks import LANDMARKS, box_of_extremes, side_midpoints
 from ..geometry.outlines import contour, extreme_points
-from .annotations import Annotations
 from .masks import outlines_of
+from .records import Annotations
 
 _AGREEMENT = 0.7  # the least IoU of an annotated box and the bounds of its mask
 

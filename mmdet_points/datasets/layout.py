@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import UserError
+from .kitti import frames_folder
 
 
 class Split(NamedTuple):
@@ -18,11 +19,16 @@ def find_split(root: str | Path, split: str) -> Split:
 
     That folder is the first of `<split><year>`, `images/<split><year>` and `images` to exist.
     Where files of several kinds are there, as in COCO, the kind `instances` is taken, and a kind
-    that ends in `keypoints` comes with it.
+    that ends in `keypoints` comes with it. In KITTI's layout, it is `ImageSets/<split>.txt`.
     """
     root = Path(root).expanduser().absolute()
     if not root.is_dir():
         raise UserError(f"--data {root} is not a folder.")
+    if (root / "ImageSets").is_dir() and not (root / "annotations").is_dir():
+        listing = root / "ImageSets" / f"{split}.txt"
+        if not listing.is_file():
+            raise UserError(f"{root} has no {split} split: expected its frames in {listing}.")
+        return Split(listing, frames_folder(listing) / "image_2")
     pattern = re.compile(rf"(?:(\w+)_)?{re.escape(split)}(\d*)\.json")
     names = sorted(path.name for path in (root / "annotations").glob("*.json"))
     matches = [match for match in map(pattern.fullmatch, names) if match]

@@ -33,13 +33,18 @@ class _Object(NamedTuple):
     joints: np.ndarray | None  # (K, 2), as pixel indices
 
 
-def write_dataset(root: str | Path, train: int = 600, val: int = 60, seed: int = 0) -> None:
-    """Writes `images/` and `annotations/instances_{train,val}.json`, the same for the same seed."""
+def new_folder(root: str | Path, *subfolders: str) -> Path:
     root = Path(root)
     if root.exists() and any(root.iterdir()):
         raise UserError(f"{root} is not empty. Name a new folder.")
-    for folder in ("images", "annotations"):
+    for folder in subfolders:
         (root / folder).mkdir(parents=True)
+    return root
+
+
+def write_dataset(root: str | Path, train: int = 600, val: int = 60, seed: int = 0) -> None:
+    """Writes `images/` and `annotations/instances_{train,val}.json`, the same for the same seed."""
+    root = new_folder(root, "images", "annotations")
     categories: list[dict[str, Any]] = [dict(id=i, name=name) for i, name in enumerate(CLASSES, 1)]
     categories[0].update(keypoints=JOINTS, skeleton=[(a + 1, b + 1) for a, b in BONES])
 

@@ -1,12 +1,23 @@
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
-from mmcv.transforms import TestTimeAug
-from mmdet.datasets.transforms import LoadAnnotations
+from mmcv.transforms import BaseTransform, TestTimeAug
+from mmdet.datasets.transforms import LoadAnnotations, PackDetInputs, Resize
 from mmdet.registry import TRANSFORMS
 
+from ..errors import UserError
+from .camera_boxes import CameraBoxes
 from .landmark_boxes import LandmarkBoxes
+
+LongSide = Sequence[int | None]
+"""The least and greatest length of an image's longer side. None is no limit."""
+
+
+def zoom_within(shape: Sequence[int], long_side: LongSide) -> float:
+    least, greatest = long_side
+    return min(max(*shape[:2], least or 0), greatest or math.inf) / max(shape[:2])
 
 
 @TRANSFORMS.register_module()
@@ -19,6 +30,66 @@ class LoadLandmarks(LoadAnnotations):
         boxes = results["gt_bboxes"].tensor
         results["gt_bboxes"] = LandmarkBoxes(boxes, labels, results["mirror_orders"])
         return results
+
+
+@TRANSFORMS.register_module()
+class LoadCuboids(LoadAnnotations):
+    """Loads boxes and labels, with 3D boxes and their camera riding on the boxes."""
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        if results.get("camera") is None:
+            raise UserError("A 3D model needs data in KITTI's layout, with its calib folder.")
+        results = super().transform(results)
+        boxes = results["gt_bboxes"].tensor
+        attributes = dict(
+            cuboids=torch.tensor(results["cuboids"]).float(),
+            alphas=torch.tensor(results["alphas"]).float(),
+            cameras=torch.tensor(results["camera"]).float().repeat(len(boxes), 1, 1),
+            is_to_scale=torch.ones(len(boxes), dtype=torch.bool),
+        )
+        results["gt_bboxes"] = CameraBoxes(boxes, {}, {}, attributes)
+        return results
+
+
+@TRANSFORMS.register_module()
+class Zoom(BaseTransform):
+    """Scales an image until its longer side is in range, if it is not, and then by `factor`."""
+
+    def __init__(self, long_side: LongSide = (None, None), factor: float = 1.0) -> None:
+        self.long_side, self.factor = long_side, factor
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        shape = results["img"].shape[:2]
+        scale = zoom_within(shape, self.long_side) * self.factor
+        results["zoom"] = self.factor
+        if scale == 1:
+            return results
+        return Resize(tuple(max(int(side * scale + 1e-6), 1) for side in shape[::-1]))(results)
+
+
+@TRANSFORMS.register_module()
+class PackPointInputs(PackDetInputs):
+    """Stock's, but the pixels stay channels-last in memory, which spares copying them twice."""
+
+    def __init__(self, meta_keys: Sequence[str] = ()) -> None:
+        super().__init__()
+        self.meta_keys: Sequence[str] = (*self.meta_keys, "border", "zoom", "camera", *meta_keys)
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        image = results["img"] if results["img"].flags.c_contiguous else results["img"].copy()
+        packed = super().transform({key: v for key, v in results.items() if key != "img"})
+        return dict(packed, inputs=torch.from_numpy(image).permute(2, 0, 1))
+
+
+@TRANSFORMS.register_module()
+class ZoomViews(TestTimeAug):
+    """The views for `--tta` of a model that mirrors by itself: a `Zoom` for each factor."""
+
+    def __init__(self, factors: Sequence[float], long_side: LongSide = (None, None)) -> None:
+        if 1 not in factors:
+            raise ValueError(f"expected 1 among the factors, got {factors}")
+        zooms = [Zoom(long_side, factor) for factor in factors]
+        super().__init__([zooms, [PackPointInputs()]])
 
 
 @TRANSFORMS.register_module()
@@ -41,7 +112,7 @@ class FlipAndScaleViews(TestTimeAug):
             [
                 [dict(type="mmdet.Resize", scale=tuple(s), keep_ratio=True) for s in scales],
                 [dict(type="mmdet.RandomFlip", prob=prob) for prob in flips],
-                [dict(type="mmdet.PackDetInputs")],
+                [PackPointInputs()],
             ]
         )
         self.size_ranges = [

@@ -43,5 +43,11 @@ class DrawPredictionsHook(Hook):
     ) -> None:
         for sample in outputs:
             image = mmcv.imread(sample.img_path)
-            picture = draw_detections(image, sample.pred_instances, self.classes, self.skeleton)
+            picture = draw_detections(
+                image,
+                sample.pred_instances,
+                self.classes,
+                self.skeleton,
+                camera=sample.get("camera"),
+            )
             mmcv.imwrite(picture, str(self._target(Path(sample.img_path))))

@@ -1,5 +1,6 @@
 """Scoring predictions."""
 
 from .coco import PointCocoMetric
+from .kitti import PointKittiMetric
 
-__all__ = ["PointCocoMetric"]
+__all__ = ["PointCocoMetric", "PointKittiMetric"]

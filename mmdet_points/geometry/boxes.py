@@ -25,6 +25,12 @@ def box_corners(boxes: Tensor) -> Tensor:
     return boxes.unflatten(-1, (2, 2))
 
 
+def clamp_to(points: Tensor, width: float, height: float) -> Tensor:
+    """Points or boxes, from zero to these limits."""
+    x, y = points.unflatten(-1, (-1, 2)).unbind(-1)
+    return torch.stack([x.clamp(0, width), y.clamp(0, height)], -1).flatten(-2)
+
+
 def bounds(points: Tensor) -> Tensor:
     """The smallest boxes that hold (..., K, 2) points."""
     return torch.cat([points.min(-2).values, points.max(-2).values], -1)

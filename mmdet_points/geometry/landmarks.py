@@ -1,6 +1,7 @@
 """Extreme points, contours and keypoints are all "K points an instance".
 
-Labels are (..., K, 3), as x, y and whether the point is known. Predictions are (..., K, 2).
+Labels are (..., K, 3): x, y and a flag, which is 1 if the point is known, 0 if it was never
+labelled and -1 if a crop has lost it. Predictions are (..., K, 2).
 """
 
 import re

@@ -3,6 +3,6 @@
 Shape letters: B images, P cells of all pyramid levels, G objects, K points, C classes.
 """
 
-from . import assigners, detectors, heads, layers, losses
+from . import assigners, backbones, branches, detectors, heads, layers, losses, necks
 
-__all__ = ["assigners", "detectors", "heads", "layers", "losses"]
+__all__ = ["assigners", "backbones", "branches", "detectors", "heads", "layers", "losses", "necks"]

@@ -1,11 +1,12 @@
 """The labels of a batch as padded tensors, so that targets need no loop over images or objects."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
 from mmdet.structures import DetDataSample
 from mmdet.structures.bbox import get_box_tensor
+from mmengine.structures import InstanceData
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
@@ -19,33 +20,53 @@ class GroundTruth(NamedTuple):
     boxes: Tensor  # (B, G, 4)
     labels: Tensor  # (B, G)
     canvas_sizes: Tensor  # (B, 2), the width and height of each image with its own padding
-    landmarks: dict[str, Tensor]  # by name, (B, G, K, 3)
+    landmarks: Mapping[str, Tensor]  # by name, (B, G, K, 3)
+    attributes: Mapping[str, Tensor] = {}  # by name, (B, G, ...): see `CameraBoxes`, and below
 
     @classmethod
-    def of(cls, samples: Sequence[DetDataSample], device: torch.device) -> "GroundTruth":
-        objects = [sample.gt_instances for sample in samples]
-        boxes = _padded([get_box_tensor(found.bboxes).float() for found in objects])
-        labels = _padded([found.labels for found in objects])
-        sizes = torch.tensor([sample.pad_shape[1::-1] for sample in samples])
-        landmarks = {
-            name: send(_padded([found.bboxes.landmarks[name] for found in objects]), device)
-            for name in getattr(objects[0].bboxes, "landmarks", ())
-        }
-        return cls(send(boxes, device), send(labels, device), send(sizes, device), landmarks)
+    def of(
+        cls, samples: Sequence[DetDataSample], device: torch.device, with_ignored: bool = False
+    ) -> "GroundTruth":
+        """`with_ignored` lets crowds and their like in, marked by the attribute "is_ignored"."""
+        objects = [_with_ignored(s) if with_ignored else s.gt_instances for s in samples]
+
+        def stacked(tensors: list[Tensor]) -> Tensor:
+            padded = pad_sequence(tensors, batch_first=True)
+            return send(_widened(padded, max(padded.shape[1], 1)), device)
+
+        def carried(kind: str) -> dict[str, Tensor]:
+            riders = [getattr(found.bboxes, kind, {}) for found in objects]
+            return {name: stacked([rider[name] for rider in riders]) for name in riders[0]}
+
+        attributes = carried("attributes")
+        if with_ignored:
+            pairs = zip(objects, samples, strict=True)
+            marks = [torch.arange(len(found)) >= len(s.gt_instances) for found, s in pairs]
+            attributes["is_ignored"] = stacked(marks)
+        return cls(
+            stacked([get_box_tensor(found.bboxes).float() for found in objects]),
+            stacked([found.labels for found in objects]),
+            send(torch.tensor([sample.pad_shape[1::-1] for sample in samples]), device),
+            carried("landmarks"),
+            attributes,
+        )
 
     def by_object(self) -> tuple[Tensor, ...]:
         """The tensors whose second axis is G."""
-        return self.boxes, self.labels, *self.landmarks.values()
+        return self.boxes, self.labels, *self.landmarks.values(), *self.attributes.values()
 
     def with_slots(self, count: int) -> "GroundTruth":
-        landmarks = {name: _widened(labels, count) for name, labels in self.landmarks.items()}
+        landmarks, attributes = (
+            {name: _widened(values, count) for name, values in named.items()}
+            for named in (self.landmarks, self.attributes)
+        )
         boxes, labels = _widened(self.boxes, count), _widened(self.labels, count)
-        return GroundTruth(boxes, labels, self.canvas_sizes, landmarks)
+        return GroundTruth(boxes, labels, self.canvas_sizes, landmarks, attributes)
 
 
-def _padded(tensors: list[Tensor]) -> Tensor:
-    stacked = pad_sequence(tensors, batch_first=True)
-    return _widened(stacked, max(stacked.shape[1], 1))
+def _with_ignored(sample: DetDataSample) -> InstanceData:
+    ignored = sample.get("ignored_instances")
+    return InstanceData.cat([sample.gt_instances, ignored]) if ignored else sample.gt_instances
 
 
 def _widened(tensor: Tensor, count: int) -> Tensor:

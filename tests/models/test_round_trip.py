@@ -52,7 +52,7 @@ def round_trip(root, tasks, flip):
                 found.bboxes = grid.boxes_in_pixels(coder.boxes(vectors), rows)
         if "keypoints" in tasks:  # a model would not rank people without joints first
             found.scores += (truth.landmarks["keypoints"][0, :count, :, 2] > 0).any(1)
-        placed = model._placed(found, sample.metainfo, rescale=True)
+        placed = head.place(found, sample.metainfo, rescale=True)
         metric.process(None, [dict(sample.metainfo, pred_instances=placed.to_dict())])
     return metric.evaluate(len(dataset))
 

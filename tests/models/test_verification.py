@@ -6,11 +6,11 @@ import torch.nn.functional as F
 from torchvision.ops import box_iou
 
 from mmdet_points.models.coders.corners import (
-    corner_radius,
     corner_targets,
     foreground_weights,
     verified_boxes,
 )
+from mmdet_points.models.coders.heatmaps import exact_radius
 from mmdet_points.models.grid import Grid, flatten_levels
 from mmdet_points.models.ground_truth import GroundTruth
 from mmdet_points.models.losses.focal import gaussian_focal_loss
@@ -24,7 +24,7 @@ USABLE = torch.ones(2, len(GRID.cells), dtype=torch.bool)
 
 def test_the_radius_is_the_tightest_of_the_three_moves():
     for box in random_boxes(50, 300):
-        radius = corner_radius(box[2:] - box[:2], 0.7)
+        radius = exact_radius(*box[2:] - box[:2], 0.7)
         moves = torch.tensor([[1, 1, -1, -1], [1, 1, 1, 1], [-1, -1, 1, 1]])
         inwards, *others = box_iou(box[None], box + radius * moves)[0].tolist()
         assert inwards == pytest.approx(0.7, abs=1e-4) and min(others) >= 0.7
@@ -36,7 +36,7 @@ def test_corner_targets_equal_a_loop():
     for image, kind in ((0, 0), (1, 0), (1, 1)):
         expected, moves = torch.zeros(len(GRID.cells)), {}
         for box in boxes[image, :-1]:
-            corner, radius = box.view(2, 2)[kind], corner_radius(box[2:] - box[:2], 0.7)
+            corner, radius = box.view(2, 2)[kind], exact_radius(*box[2:] - box[:2], 0.7)
             distance = (GRID.locations - corner).norm(dim=1)
             bump = torch.exp(-(distance**2) / (2 * ((2 * radius + 1) / 6) ** 2))
             expected = expected.maximum(bump * (distance < radius))

@@ -6,13 +6,7 @@ from torch import Tensor
 from ...geometry.boxes import box_corners, box_sizes, has_area
 from ..grid import Grid, top_by_level
 from ..ground_truth import GroundTruth
-
-
-def corner_radius(sizes: Tensor, min_iou: float) -> Tensor:
-    """How far both corners of (..., 2) sized boxes may move, whether in step, inwards or outwards,
-    before the IoU falls to `min_iou`. Moving inwards always gets there first."""
-    half_perimeter, area = sizes.sum(-1), sizes.prod(-1)
-    return (half_perimeter - (half_perimeter.square() - 4 * (1 - min_iou) * area).sqrt()) / 4
+from .heatmaps import exact_radius
 
 
 def corner_targets(
@@ -28,7 +22,7 @@ def corner_targets(
     dx, dy = (grid.locations[:, axis] - corners[..., axis, None] for axis in (0, 1))
     squared = torch.where(usable[:, None, None], dx * dx + dy * dy, torch.inf)  # (B, 2, G, P)
     is_object = has_area(boxes)[:, None, :, None]
-    radius = corner_radius(box_sizes(boxes), min_iou)[:, None, :, None]
+    radius = exact_radius(*box_sizes(boxes).unbind(-1), min_iou)[:, None, :, None]
     bumps = torch.exp(-squared / (2 * ((2 * radius + 1) / 6).square()))
     heat = torch.where(is_object & (squared < radius.square()), bumps, 0).amax(2)
 

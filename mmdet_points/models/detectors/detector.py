@@ -8,11 +8,10 @@ from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from ...errors import UserError
-from ...geometry.boxes import bounds, box_corners, has_area
-from ...geometry.views import clip_to_view, to_original
+from ...stack.cuda_graphs import GraphCache
 from ...stack.torch_features import PRECISIONS, resolve_precision
 from ..ground_truth import GroundTruth
+from ..heads import HeatmapHead
 
 
 @MODELS.register_module()
@@ -30,6 +29,14 @@ class PointDetector(SingleStageDetector):
         self.precision = precision
         self.to(memory_format=torch.channels_last)
 
+    def train(self, mode: bool = True) -> "PointDetector":
+        self._graphs = GraphCache()
+        return super().train(mode)
+
+    def _apply(self, *args: Any, **kwargs: Any) -> "PointDetector":
+        self._graphs = GraphCache()  # the weights may move
+        return super()._apply(*args, **kwargs)
+
     @property
     def compute_dtype(self) -> torch.dtype:
         return resolve_precision(self.precision, self.data_preprocessor.device)
@@ -37,10 +44,13 @@ class PointDetector(SingleStageDetector):
     def _autocast(self) -> torch.autocast:
         dtype, device = self.compute_dtype, self.data_preprocessor.device
         is_mixed = dtype != torch.float32
-        return torch.autocast(device.type, dtype if is_mixed else None, enabled=is_mixed)
+        # A CUDA graph would go on reading cached weights after they are freed.
+        return torch.autocast(
+            device.type, dtype if is_mixed else None, is_mixed, cache_enabled=self.training
+        )
 
     def loss(self, images: Tensor, samples: list[DetDataSample]) -> dict[str, Tensor]:
-        truth = GroundTruth.of(samples, images.device)
+        truth = GroundTruth.of(samples, images.device, self.bbox_head.reads_ignored)
         with self._autocast():
             return self.tensor_losses(images, truth)
 
@@ -65,28 +75,23 @@ class PointDetector(SingleStageDetector):
         found: dict[int, InstanceData] = {}
         for (height, width), indices in by_shape.items():
             group = images if len(by_shape) == 1 else images[indices][..., :height, :width]
-            with self._autocast():
-                outputs = self._forward(group.contiguous(memory_format=torch.channels_last))
-                found.update(zip(indices, self.bbox_head.proposals(outputs), strict=True))
+            proposals = self._on_canvas(group.contiguous(memory_format=torch.channels_last))
+            found.update(zip(indices, proposals, strict=True))
         return [
-            self._placed(found[i], sample.metainfo, rescale) for i, sample in enumerate(samples)
+            self.bbox_head.place(found[index], sample.metainfo, rescale)
+            for index, sample in enumerate(samples)
         ]
 
-    def _placed(self, found: InstanceData, meta: dict[str, Any], rescale: bool) -> InstanceData:
-        """Boxes and landmarks are clipped to the image. RepPoints' points show what was sampled."""
-        found.bboxes = box_corners(found.bboxes)
-        is_visible = has_area(clip_to_view(found.bboxes, meta).flatten(1))
-        for name, points in found.items():
-            if points.ndim == 3:
-                points = points if name == "points" else clip_to_view(points, meta)
-                found[name] = to_original(points, meta) if rescale else points
-        if rescale and meta.get("flip"):
-            self._swap_sides(found, meta["flip_direction"])
-        found.bboxes = bounds(found.bboxes)
-        return found[is_visible.nonzero()[:, 0]]
+    def _on_canvas(self, images: Tensor) -> list[InstanceData]:
+        head = self.bbox_head
+        with self._autocast():
+            if not isinstance(head, HeatmapHead):
+                return head.proposals(self._forward(images))
+            settings = self.precision, repr(head.test_cfg)
+            return head.proposals(self._graphs.call(self.tensor_detections, images, settings))
 
-    def _swap_sides(self, found: InstanceData, direction: str) -> None:
-        for name, order in self.bbox_head.mirror_orders.items():
-            if order is None or direction != "horizontal":
-                raise UserError(f"Testing can mirror {name} only horizontally, with flip_pairs.")
-            found[name] = found[name][:, order]
+    def tensor_detections(self, images: Tensor) -> dict[str, Tensor]:
+        """For a `HeatmapHead`: the part of a prediction that sees only tensors of fixed shapes."""
+        if self.bbox_head.test_cfg.get("flip"):
+            images = torch.cat([images, images.flip(3)])
+        return self.bbox_head.decode(self._forward(images))

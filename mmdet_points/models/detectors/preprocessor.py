@@ -6,32 +6,64 @@ from mmdet.registry import MODELS
 from mmengine.model import BaseDataPreprocessor
 
 from ...stack.torch_features import send
+from .color import ColorJitter
 
 
 @MODELS.register_module()
 class PointDataPreprocessor(BaseDataPreprocessor):
-    """Normalises and pads BGR uint8 images into a channels-last RGB batch, on the device.
+    """Pads and normalises BGR uint8 images into a channels-last batch, on the device.
 
     Unlike stock's, it leaves the labels on the host, from where they go in one piece a batch.
+
+    Args:
+        mean, std: From 0 to 255, in the order of the network's channels.
+        pad_shortfall: A padded side is this much less than a multiple of `pad_size_divisor`.
+        test_margin: None pads with the mean colour, below and to the right. A number centres test
+            images on black, on a canvas at least that many pixels larger.
+        color_jitter: The arguments of a `ColorJitter`, for training.
     """
 
     def __init__(
-        self, mean: Sequence[float], std: Sequence[float], pad_size_divisor: int = 32
+        self,
+        mean: Sequence[float],
+        std: Sequence[float],
+        bgr_to_rgb: bool = True,
+        pad_size_divisor: int = 32,
+        pad_shortfall: int = 0,
+        test_margin: int | None = None,
+        color_jitter: dict[str, float] | None = None,
     ) -> None:
         super().__init__()
         self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(std).view(3, 1, 1), persistent=False)
-        self.pad_size_divisor = pad_size_divisor
+        self.bgr_to_rgb, self.test_margin = bgr_to_rgb, test_margin
+        self.pad_size_divisor, self.pad_shortfall = pad_size_divisor, pad_shortfall
+        self.jitter = None if color_jitter is None else ColorJitter(bgr_to_rgb, **color_jitter)
+
+    def placement(self, shape: Sequence[int], training: bool) -> tuple[tuple[int, ...], ...]:
+        """The height and width of an image's canvas, and the top and left of the image on it."""
+        margin = None if training else self.test_margin
+        needed = [side + (margin or 0) for side in shape]
+        canvas = tuple(n + -(n + self.pad_shortfall) % self.pad_size_divisor for n in needed)
+        if margin is None:
+            return canvas, (0, 0)
+        return canvas, tuple(outer // 2 - n // 2 for outer, n in zip(canvas, shape, strict=True))
 
     def forward(self, data: dict[str, Any], training: bool = False) -> dict[str, Any]:
         images, samples = data["inputs"], data.get("data_samples")
-        divisor = self.pad_size_divisor
-        pad_shapes = [tuple(n + -n % divisor for n in image.shape[1:]) for image in images]
-        height, width = map(max, zip(*pad_shapes, strict=True))
+        placements = [self.placement(image.shape[1:], training) for image in images]
+        height, width = map(max, zip(*(canvas for canvas, _ in placements), strict=True))
         batch = self.mean.new_zeros(len(images), height, width, 3).permute(0, 3, 1, 2)
-        for canvas, image in zip(batch, images, strict=True):
-            rgb = send(image, batch.device).flip(0)
-            canvas[:, : image.shape[1], : image.shape[2]] = (rgb - self.mean) / self.std
-        for sample, pad_shape in zip(samples or (), pad_shapes, strict=False):
-            sample.set_metainfo(dict(batch_input_shape=(height, width), pad_shape=pad_shape))
-        return dict(inputs=batch, data_samples=samples)
+        if self.test_margin is None:
+            batch += self.mean
+        for canvas, image, (_, (top, left)) in zip(batch, images, placements, strict=True):
+            pixels = send(image, batch.device)
+            region = canvas[:, top : top + image.shape[1], left : left + image.shape[2]]
+            region.copy_(pixels.flip(0) if self.bgr_to_rgb else pixels)
+        if training and self.jitter is not None:
+            batch = self.jitter(batch)
+        for sample, (shape, (top, left)) in zip(samples or (), placements, strict=False):
+            sample.set_metainfo(
+                dict(batch_input_shape=(height, width), pad_shape=shape, pad_origin=(left, top))
+            )
+        return dict(inputs=batch.sub_(self.mean).div_(self.std), data_samples=samples)

@@ -17,10 +17,17 @@ class PointTTAModel(BaseTTAModel):
 
     Args:
         voting: The arguments of `vote`. If given, each view has its own NMS, and they then vote.
+        test_cfg: Changes to the model's, such as an NMS for a model that needs none on one view.
     """
 
-    def __init__(self, voting: dict[str, Any] | None = None, **base: Any) -> None:
+    def __init__(
+        self,
+        voting: dict[str, Any] | None = None,
+        test_cfg: dict[str, Any] | None = None,
+        **base: Any,
+    ) -> None:
         super().__init__(**base)
+        self.module.bbox_head.test_cfg.update(test_cfg or {})
         self.voting = voting
 
     def test_step(self, data: dict[str, Any]) -> list[DetDataSample]:
@@ -44,7 +51,9 @@ class PointTTAModel(BaseTTAModel):
 
 
 def _within_size_range(view: DetDataSample) -> InstanceData:
-    least, greatest = view.get("size_range", (0, None))
     found = view.pred_instances
+    if "size_range" not in view:
+        return found
+    least, greatest = view.size_range
     sizes = (box_sizes(found.bboxes).prod(1) * math.prod(view.scale_factor)).sqrt()
     return found[(sizes >= least) & (sizes <= (greatest or math.inf))]

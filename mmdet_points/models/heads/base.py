@@ -10,8 +10,14 @@ from mmengine.config import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from ...errors import UserError
+from ...geometry.boxes import clamp_to, has_area
+from ...geometry.landmarks import LANDMARKS
+from ...geometry.views import View
 from ..grid import top_by_level
 from ..ground_truth import GroundTruth
+
+_CLIPPED = ("bboxes", *LANDMARKS.values())  # other points may well lie outside the image
 
 
 class PointHead(ABC):
@@ -21,6 +27,7 @@ class PointHead(ABC):
     """
 
     test_cfg: ConfigDict
+    reads_ignored = False  # whether `losses` wants the crowds too
     mirror_orders: Mapping[str, list[int] | None] = {}
     """For each field of landmarks that the head predicts, as `geometry.landmarks.mirror_order`."""
 
@@ -32,9 +39,25 @@ class PointHead(ABC):
     def proposals(self, outputs: Any) -> list[InstanceData]:
         """Each image's `bboxes`, `scores`, `labels` and (N, K, 2) points, in pixels, before NMS."""
 
+    def place(self, found: InstanceData, meta: Mapping[str, Any], rescale: bool) -> InstanceData:
+        """Takes one image's proposals off the canvas, and drops those that miss the image."""
+        view, clips = View.of(meta, rescale), self.test_cfg.get("clip", True)
+        for name, values in found.items():
+            if name == "bboxes" or values.ndim == 3:
+                values = (view.boxes_to_image if name == "bboxes" else view.to_image)(values)
+                found[name] = clamp_to(values, *view.size) if clips and name in _CLIPPED else values
+        for name, order in self.mirror_orders.items() if view.mirrored_axes else ():
+            if order is None or view.mirrored_axes != (0,):
+                raise UserError(f"Testing can mirror {name} only horizontally, with flip_pairs.")
+            found[name] = found[name][:, order]
+        return found[has_area(found.bboxes).nonzero()[:, 0]] if clips else found
+
     def suppress(self, proposals: InstanceData) -> InstanceData:
         """Per-class NMS, in the original image, on the proposals of one view or of several."""
-        nms = self.test_cfg.nms
+        nms = self.test_cfg.get("nms")
+        if nms is None:
+            order = proposals.scores.argsort(descending=True, stable=True)
+            return proposals[order[: self.test_cfg.max_per_img]]
         if nms.type not in ("nms", "soft_nms"):  # mmcv would pass any other text to eval()
             raise ValueError(f"expected an NMS of type 'nms' or 'soft_nms', got {nms.type!r}")
         if not len(proposals):

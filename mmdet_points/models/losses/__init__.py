@@ -1,4 +1,4 @@
 from .cross_iou import CrossIoULoss
-from .focal import LogitFocalLoss
+from .focal import HeatmapFocalLoss, LogitFocalLoss
 
-__all__ = ["CrossIoULoss", "LogitFocalLoss"]
+__all__ = ["CrossIoULoss", "HeatmapFocalLoss", "LogitFocalLoss"]

@@ -20,9 +20,25 @@ class LogitFocalLoss(nn.Module):
         return self.loss_weight * loss.sum(1)
 
 
+@MODELS.register_module()
+class HeatmapFocalLoss(nn.Module):
+    """`gaussian_focal_loss` on whole maps, for each of their peaks."""
+
+    def __init__(self, loss_weight: float = 1.0) -> None:
+        super().__init__()
+        self.loss_weight = loss_weight
+
+    def forward(self, logits: Tensor, heat: Tensor) -> Tensor:
+        is_peak = heat == 1
+        total = gaussian_focal_loss(logits, heat, is_peak).sum()
+        return self.loss_weight * total / is_peak.count_nonzero().clamp(min=1)
+
+
 def gaussian_focal_loss(logits: Tensor, heat: Tensor, is_peak: Tensor) -> Tensor:
-    """CornerNet's loss for each cell: misses near a peak, where `heat` is high, cost less."""
-    logits = logits.float()
-    hit = -F.logsigmoid(logits) * torch.sigmoid(-logits).square()
-    miss = -F.logsigmoid(-logits) * torch.sigmoid(logits).square() * (1 - heat) ** 4
-    return torch.where(is_peak, hit, miss)
+    """CornerNet's loss for each cell: misses near a peak, where `heat` is high, cost less.
+
+    The authors clamp the probabilities, which leaves a map that has sunk too far without a slope.
+    """
+    wrongness = torch.where(is_peak, -1.0, 1.0) * logits.float()
+    weights = torch.where(is_peak, 1, (1 - heat).square())
+    return F.softplus(wrongness) * (wrongness.sigmoid() * weights).square()

@@ -1,0 +1,169 @@
+"""Reads and writes KITTI's object format: a text file a frame, with a line an object."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import UserError
+from .records import Annotations, Image
+
+BENCHMARK_CLASSES = ("Pedestrian", "Car", "Cyclist")
+DONT_CARE = "DontCare"
+_TYPES = (*BENCHMARK_CLASSES, "Van", "Truck", "Person_sitting", "Tram", "Misc", DONT_CARE)
+_SPELLINGS = {name.lower(): name for name in _TYPES}  # the benchmark ignores their case
+_LOOKALIKES = dict(Van="Car", Truck="Car", Person_sitting="Pedestrian")  # in training
+_FIELDS = 14  # after the type, and before a result's score
+
+
+class Objects(NamedTuple):
+    """Labels or detections, as columns of N entries that are ordered by frame."""
+
+    frames: np.ndarray
+    types: np.ndarray
+    truncations: np.ndarray
+    occlusions: np.ndarray
+    alphas: np.ndarray
+    boxes: np.ndarray  # (N, 4), as (x1, y1, x2, y2)
+    cuboids: np.ndarray  # (N, 7), as in `geometry.cameras`
+    scores: np.ndarray
+
+    @classmethod
+    def of(cls, frames: Sequence[int], types: Sequence[str], numbers: np.ndarray) -> "Objects":
+        """`numbers` is (N, 15): those of a line, with the score."""
+        columns = (*numbers[:, :3].T, numbers[:, 3:7], numbers[:, 7:14], numbers[:, 14])
+        return cls(np.array(frames, np.int64), np.array(types, object), *columns)
+
+    def select(self, rows: np.ndarray) -> "Objects":
+        return Objects(*(column[rows] for column in self))
+
+    def lines(self) -> list[str]:
+        numbers = np.column_stack([self.alphas, self.boxes, self.cuboids, self.scores])
+        return [
+            f"{name} -1 -1 {' '.join(f'{number:.4f}' for number in row)}\n"
+            for name, row in zip(self.types, numbers.tolist(), strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class KittiAnnotations(Annotations):
+    """Its classes are all types, DontCare too."""
+
+    objects: Objects
+    cameras: np.ndarray | None  # (images, 3, 4)
+
+    def default_classes(self) -> tuple[str, ...]:
+        """KITTI's own data is trained on the three classes of its benchmark."""
+        present = [name for name in self.classes if (self.objects.types == name).any()]
+        is_kitti = set(present) <= set(_TYPES) and set(present) & set(BENCHMARK_CLASSES)
+        return BENCHMARK_CLASSES if is_kitti else tuple(n for n in present if n != DONT_CARE)
+
+    def spatial_labels(self, image: int, objects: Sequence[int]) -> dict[str, np.ndarray]:
+        if self.cameras is None:
+            return {}
+        chosen = self.objects.select(np.array(objects, np.int64))
+        return dict(camera=self.cameras[image], cuboids=chosen.cuboids, alphas=chosen.alphas)
+
+    def with_neutral_regions(self, classes: Sequence[str]) -> "KittiAnnotations":
+        """Makes a van a crowd of cars, unless vans are a class, and DontCare one of each class."""
+        rows, names = [], []
+        for row, name in enumerate(self.objects.types):
+            lookalikes = classes if name == DONT_CARE else [_LOOKALIKES.get(name)]
+            kept = [] if name in classes else [other for other in lookalikes if other in classes]
+            for label in [other for other in kept if other in self.classes] or [name]:
+                rows.append(row)
+                names.append(label)
+        objects = self.objects.select(np.array(rows, np.int64))
+        return replace(
+            self,
+            objects=objects,
+            image_indices=objects.frames,
+            class_indices=np.array([self.classes.index(name) for name in names], np.int64),
+            boxes=self.boxes[rows],
+            areas=self.areas[rows],
+            crowds=objects.types != np.array(names, object),
+        )
+
+
+def frames_folder(split_file: Path) -> Path:
+    """For ROOT/ImageSets/<split>.txt: the folder that holds image_2, label_2 and calib."""
+    root = split_file.parent.parent
+    part = root / ("testing" if split_file.stem == "test" else "training")
+    return part if part.is_dir() else root
+
+
+def read_split(path: Path) -> KittiAnnotations:
+    names, folder = list(dict.fromkeys(_text(path).split())), frames_folder(path)
+    is_labelled = path.stem != "test" or (folder / "label_2").is_dir()
+    objects = read_objects(folder / "label_2" / f"{name}.txt" for name in names if is_labelled)
+    cameras = None
+    if (folder / "calib").is_dir():
+        cameras = np.array([read_camera(folder / "calib" / f"{name}.txt") for name in names])
+    files = {file.stem: file.name for file in sorted((folder / "image_2").glob("*.*"))}
+    classes = tuple(dict.fromkeys([*_TYPES, *sorted(set(objects.types))]))
+    sizes = objects.boxes[:, 2:] - objects.boxes[:, :2]
+    return KittiAnnotations(
+        path=path,
+        classes=classes,
+        category_ids=classes,
+        images=tuple(Image(name, files.get(name, f"{name}.png"), None) for name in names),
+        image_indices=objects.frames,
+        class_indices=np.array([classes.index(name) for name in objects.types], np.int64),
+        boxes=np.column_stack([objects.boxes[:, :2], sizes]),
+        areas=sizes.prod(1),
+        crowds=np.zeros(len(sizes), bool),
+        without_area=0,
+        masks={},
+        keypoints={},
+        skeleton=None,
+        objects=objects,
+        cameras=cameras,
+    )
+
+
+def read_objects(files: Iterable[Path]) -> Objects:
+    """Labels or results. Frames are numbered in the order of the files."""
+    frames, types, rows = [], [], []
+    for frame, path in enumerate(files):
+        for number, line in enumerate(_text(path).splitlines(), 1):
+            if fields := line.split():
+                frames.append(frame)
+                types.append(_SPELLINGS.get(fields[0].lower(), fields[0]))
+                values = _numbers(fields[1:], (_FIELDS, _FIELDS + 1), f"{path}, line {number}")
+                rows.append([*values, 1.0][: _FIELDS + 1])
+    return Objects.of(frames, types, np.array(rows).reshape(-1, _FIELDS + 1))
+
+
+def read_camera(path: Path) -> np.ndarray:
+    """P2, the (3, 4) projection of the left colour camera."""
+    for line in _text(path).splitlines():
+        name, *values = line.replace(":", " ").split() or [""]
+        if name == "P2":
+            camera = np.reshape(_numbers(values, (12,), f"{path}, P2"), (3, 4))
+            if camera[0, 0] <= 0 or camera[1, 1] <= 0:
+                raise UserError(f"{path}, P2: its focal lengths are not positive.")
+            return camera
+    raise UserError(f"{path} has no line for the camera P2.")
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except (OSError, ValueError) as error:
+        cause = "it is not UTF-8 text" if isinstance(error, UnicodeError) else error
+        raise UserError(f"{path} cannot be read: {getattr(cause, 'strerror', cause)}.") from error
+
+
+def _numbers(fields: list[str], counts: Sequence[int], place: str) -> list[float]:
+    if len(fields) not in counts:
+        raise UserError(f"{place}: expected {counts[0]} numbers after the name, got {len(fields)}.")
+    try:
+        numbers = list(map(float, fields))
+    except ValueError as error:
+        raise UserError(f"{place}: {error}.") from error
+    if not all(map(math.isfinite, numbers)):
+        raise UserError(f"{place}: one of its numbers is not finite.")
+    return numbers

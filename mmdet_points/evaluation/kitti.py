@@ -1,0 +1,104 @@
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmdet.registry import METRICS
+from mmengine.evaluator import BaseMetric
+from mmengine.logging import print_log
+from terminaltables import AsciiTable
+
+from ..datasets import read_annotations
+from ..datasets.kitti import KittiAnnotations, Objects
+from ..errors import UserError
+from .kitti_scoring import DIFFICULTIES, Curve, curves
+
+_NO_3D = (-10, -1, -1, -1, -1000, -1000, -1000, -10)  # KITTI's own marks: alpha, and the cuboid
+_TITLES = {"bbox": "2D AP", "aos": "AOS", "bev": "bird's-eye AP", "3d": "3D AP"}
+
+
+@METRICS.register_module()
+class PointKittiMetric(BaseMetric):
+    """KITTI's scores, in percent. A model without 3D boxes gets the 2D ones.
+
+    `bbox_mAP`, `bev_mAP` and `3d_mAP` are means over the labelled classes, at moderate difficulty,
+    40 recall points and the loosest overlap.
+
+    Args:
+        classwise: Adds every figure, as `Car_3d_iou0.7_R40_moderate`, and logs them as a table.
+        out_dir: Writes KITTI's result files there. The data then needs no labels.
+    """
+
+    default_prefix = "kitti"
+
+    def __init__(
+        self, ann_file: str, classwise: bool = False, out_dir: str | None = None, **base: Any
+    ) -> None:
+        super().__init__(**base)
+        self.classwise, self.out_dir = classwise, out_dir and Path(out_dir)
+        annotations = read_annotations(ann_file)
+        if not isinstance(annotations, KittiAnnotations):
+            raise UserError(f"KITTI's scores need data in KITTI's layout, which {ann_file} is not.")
+        if not (annotations.labelled or out_dir):
+            raise UserError(f"{ann_file} has no labels. To write the results, pass --out FOLDER.")
+        if self.out_dir and any(self.out_dir.glob("*.txt")):  # they might be labels
+            raise UserError(f"{out_dir} already holds text files. Name a new folder for results.")
+        self.labels = annotations.objects
+        self.frames = {image.id: frame for frame, image in enumerate(annotations.images)}
+
+    def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
+        for sample in data_samples:
+            found = {name: v.cpu().numpy() for name, v in sample["pred_instances"].items()}
+            numbers = np.full((len(found["scores"]), 15), -1.0)
+            numbers[:, [2, *range(7, 14)]] = (
+                np.column_stack([found["alphas"], found["cuboids"]])
+                if "cuboids" in found
+                else _NO_3D
+            )
+            numbers[:, 3:7], numbers[:, 14] = found["bboxes"], found["scores"]
+            types = [self.dataset_meta["classes"][label] for label in found["labels"]]
+            objects = Objects.of([self.frames[sample["img_id"]]] * len(types), types, numbers)
+            self.results.append((sample["img_id"], objects, "cuboids" in found))
+
+    def compute_metrics(self, results: list[tuple[Any, Objects, bool]]) -> dict[str, float]:
+        names, by_frame, has_3d = zip(
+            *sorted(results, key=lambda r: self.frames[r[0]]), strict=True
+        )
+        if self.out_dir:
+            self.out_dir.mkdir(parents=True, exist_ok=True)
+            for name, objects in zip(names, by_frame, strict=True):
+                (self.out_dir / f"{name}.txt").write_text("".join(objects.lines()), "utf-8")
+            print_log(f"Wrote the results of {len(names)} frames to {self.out_dir}.", "current")
+        labels = self.labels.select(np.isin(self.labels.frames, [self.frames[n] for n in names]))
+        found = Objects(*map(np.concatenate, zip(*by_frame, strict=True)))
+        classes = [name for name in self.dataset_meta["classes"] if (labels.types == name).any()]
+        rows = curves(labels, found, classes, all(has_3d))
+        if not (rows and self.classwise):
+            return _summary(rows)
+        print_log(f"\n{_table(rows)}", "current")
+        return _summary(rows) | {
+            f"{row.name}_{row.kind}_iou{row.min_iou}_R{points}_{difficulty}": float(value)
+            for row in rows
+            for points in (40, 11)
+            for difficulty, value in zip(DIFFICULTIES, row.ap(points), strict=True)
+        }
+
+
+def _summary(rows: Sequence[Curve]) -> dict[str, float]:
+    summary = {}
+    for kind, protocol in {"bbox": "strict", "bev": "loose", "3d": "loose"}.items():
+        if chosen := [
+            row.ap(40)[1] for row in rows if (row.kind, row.protocol) == (kind, protocol)
+        ]:
+            summary[f"{kind}_mAP"] = float(np.mean(chosen))
+    return summary
+
+
+def _table(rows: Sequence[Curve]) -> str:
+    levels = " / ".join(DIFFICULTIES)
+    cells = [["class", "measure", "IoU above", f"R40: {levels}", f"R11: {levels}"]]
+    for row in rows:
+        protocol = "both protocols" if row.kind in ("bbox", "aos") else row.protocol
+        figures = (" / ".join(f"{value:5.2f}" for value in row.ap(points)) for points in (40, 11))
+        cells.append([row.name, _TITLES[row.kind], f"{row.min_iou} ({protocol})", *figures])
+    return AsciiTable(cells).table

@@ -1,0 +1,116 @@
+"""Points as Gaussian bumps on heatmaps, and back. Maps are (B, C, H, W); cells are (x, y)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ...stack.torch_features import is_compiling
+
+
+def exact_radius(width: Any, height: Any, min_iou: float) -> Any:
+    """How far both corners of a box may move, whether in step, inwards or outwards, before the
+    IoU falls to `min_iou`. Moving inwards always gets there first."""
+    reach = width + height
+    return (reach - (reach**2 - 4 * (1 - min_iou) * width * height) ** 0.5) / 4
+
+
+def legacy_radius(width: Any, height: Any, min_iou: float) -> Any:
+    """CornerNet's, which solves its quadratics wrongly: at 0.7, 3.3 to 4 times the exact radius.
+    Its heirs' recipes were tuned with it."""
+    reach = min_iou * (width + height)
+    return (reach**2 + 4 * min_iou * (1 - min_iou) * width * height) ** 0.5 - reach
+
+
+_FORMULAS = dict(exact=exact_radius, legacy=legacy_radius)
+
+
+@dataclass(frozen=True)
+class Radius:
+    """The radius of an object's bump, in whole cells. `round_up` applies to the object's sides."""
+
+    formula: str = "legacy"
+    min_iou: float = 0.7
+    round_up: bool = True
+
+    def __post_init__(self) -> None:
+        if self.formula not in _FORMULAS:
+            raise ValueError(f"expected a formula in {list(_FORMULAS)}, got {self.formula!r}")
+
+    def __call__(self, sizes: Tensor) -> Tensor:
+        sizes = (sizes.detach().ceil() if self.round_up else sizes.detach()).clamp(min=0).double()
+        return _FORMULAS[self.formula](*sizes.unbind(-1), self.min_iou).long()
+
+    def largest(self, height: int, width: int) -> int:
+        """Of any object on a map."""
+        return int(_FORMULAS[self.formula](width, height, self.min_iou))
+
+
+class Bumps(NamedTuple):
+    """N Gaussians an image, each cut off at the square of its radius."""
+
+    cells: Tensor  # (B, N, 2)
+    radii: Tensor  # (B, N)
+    heights: Tensor  # (B, N), where 0 is no bump
+    largest_radius: int
+    sigmas_across: float = 6  # the width of the square
+
+    def windows(
+        self, height: int, width: int, within: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The cells around each bump, as rows of the flattened batch, and its values there.
+
+        Both are (B, N, S). `within` (B, N, 4) confines each bump to a part of the map.
+        """
+        reach = self.largest_radius
+        if self.radii.is_cpu and not is_compiling():  # a GPU would have to wait for the answer
+            reach = int((self.radii * (self.heights > 0)).max())
+        steps = torch.arange(-reach, reach + 1, device=self.cells.device)
+        radii = self.radii[..., None]
+        sigmas = (2 * radii + 1) / self.sigmas_across
+        profile = torch.exp(-0.5 * (steps / sigmas).square()) * (steps.abs() <= radii)
+        lines, values = [], []
+        for axis, side in enumerate((width, height)):
+            line = self.cells[..., axis, None] + steps
+            low, high = (0, side) if within is None else within[..., axis::2, None].unbind(-2)
+            values.append(profile * ((line >= low) & (line < high)))
+            lines.append(line % side)  # spreads the zeros out, where clamping would pile them up
+        images = torch.arange(len(self.cells), device=steps.device)[:, None, None]
+        rows = ((images * height + lines[1]) * width)[..., None] + lines[0][..., None, :]
+        bumps = (values[1][..., None] * values[0][..., None, :]).flatten(2)
+        return rows.flatten(2), bumps.minimum(self.heights[..., None])
+
+    def draw(self, channels: Tensor, shape: Sequence[int], within: Tensor | None = None) -> Tensor:
+        """Heatmaps with each bump on its (B, N) channel. Where they overlap, the higher stands."""
+        batch, count, height, width = shape
+        rows, values = self.windows(height, width, within)
+        heat = values.new_zeros(batch * height * width * count)
+        entries = rows * count + channels[..., None]
+        heat.scatter_reduce_(0, entries.flatten(), values.flatten(), "amax")
+        return heat.view(batch, height, width, count).permute(0, 3, 1, 2)
+
+
+class Peaks(NamedTuple):
+    scores: Tensor  # (B, K), best first
+    labels: Tensor  # (B, K)
+    cells: Tensor  # (B, K, 2)
+
+
+def local_maxima(scores: Tensor) -> Tensor:
+    """Zeroes each score that one of its eight neighbours beats."""
+    return torch.where(scores == F.max_pool2d(scores, 3, 1, 1), scores, 0)
+
+
+def best_cells(scores: Tensor, count: int) -> Peaks:
+    """The highest scores of each image, over all classes together."""
+    _, classes, height, width = scores.shape
+    by_cell = scores.permute(0, 2, 3, 1).flatten(1, 2)
+    # They lie in the cells with the highest best scores, so only those need sorting.
+    places = by_cell.amax(2).topk(min(count, height * width), sorted=False).indices
+    shortlist = by_cell.gather(1, places[..., None].expand(-1, -1, classes)).flatten(1)
+    best, entries = shortlist.topk(min(count, shortlist.shape[1]))
+    places = places.gather(1, entries // classes)
+    return Peaks(best, entries % classes, torch.stack([places % width, places // width], -1))

@@ -1,0 +1,101 @@
+"""CenterNet, Objects as Points (Zhou et al., 2019): a peak for each object, and branches at it."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import torch
+from mmdet.registry import MODELS
+from mmengine.config import ConfigDict
+from mmengine.structures import InstanceData
+from torch import Tensor, nn
+
+from ...geometry.views import View
+from ..branches import Branch, PoseBranch
+from ..branches.base import Mirror, Outputs
+from ..coders.centers import CenterCoder
+from ..coders.heatmaps import best_cells, local_maxima
+from ..ground_truth import GroundTruth
+from ..networks.centernet import CenterNetNetwork, StackOutputs
+from .heatmap import HeatmapHead, mean_over_stacks
+
+
+@MODELS.register_module()
+class FastCenterNetHead(CenterNetNetwork, HeatmapHead):
+    """
+    Args:
+        branches: `Branch`es by name, so that a config can change one. The first gives the boxes.
+        coder: The arguments of a `CenterCoder`.
+    """
+
+    def __init__(
+        self,
+        num_classes: int,
+        branches: Mapping[str, ConfigDict],
+        loss_heatmap: ConfigDict,
+        train_cfg: ConfigDict | None,
+        test_cfg: ConfigDict,
+        coder: Mapping[str, Any] | None = None,
+        **network: Any,
+    ) -> None:
+        built: list[Branch] = [MODELS.build(branch) for branch in branches.values()]
+        outputs = {name: channels for b in built for name, channels in b.outputs.items()}
+        super().__init__(dict(heatmap=num_classes, **outputs), **network)
+        self.branches: Any = nn.ModuleList(built)
+        self.loss_heatmap, self.coder = MODELS.build(loss_heatmap), CenterCoder(**coder or {})
+        self.test_cfg, self.reads_ignored = test_cfg, self.coder.crowds != "background"
+        for branch in built:
+            if isinstance(branch, PoseBranch):
+                self.mirror_orders = dict(keypoints=branch.mirror_order)
+
+    def losses(self, outputs: list[StackOutputs], truth: GroundTruth) -> dict[str, Tensor]:
+        stride, centers = (
+            self.coder.stride,
+            self.coder.encode(truth, *outputs[0].features.shape[2:]),
+        )
+        for branch in self.branches:
+            centers = branch.adjust(centers, truth, stride)
+        logits = [stack.dense("heatmap") for stack in outputs]
+        heat = centers.bumps.draw(truth.labels, logits[0].shape)
+        by_stack = [dict(loss_heatmap=self.loss_heatmap(stack, heat)) for stack in logits]
+        for stack, losses in zip(outputs, by_stack, strict=True):
+            for branch in self.branches:
+                losses.update(branch.losses(stack, centers, truth, stride))
+        return mean_over_stacks(by_stack)
+
+    def decode(self, outputs: list[StackOutputs]) -> dict[str, Tensor]:
+        last: Outputs = outputs[-1]
+        if self.test_cfg.get("flip"):
+            mirrors = {name: m for branch in self.branches for name, m in branch.mirrors().items()}
+            last = _MeanOfMirrored(outputs[-1], dict(mirrors, heatmap=lambda scores: scores))
+        peaks = best_cells(local_maxima(last.scores("heatmap")), self.test_cfg.max_per_img)
+        found = dict(scores=peaks.scores, labels=peaks.labels)
+        for branch in self.branches:
+            found.update(branch.decode(last, peaks.cells, found))
+        lengths = [name for name, values in found.items() if name == "bboxes" or values.ndim == 4]
+        return found | {name: found[name] * self.coder.stride for name in lengths}
+
+    def place(self, found: InstanceData, meta: Mapping[str, Any], rescale: bool) -> InstanceData:
+        found = super().place(found, meta, rescale)
+        for branch in self.branches if rescale else ():
+            branch.finish(found, meta, View.of(meta))
+        return found
+
+
+class _MeanOfMirrored(NamedTuple):
+    """The outputs for a batch whose second half mirrors its first, as those of the first."""
+
+    both: StackOutputs
+    mirrors: Mapping[str, Mirror]
+
+    def scores(self, name: str) -> Tensor:
+        plain, mirrored = self.both.scores(name).chunk(2)
+        return (plain + self.mirrors[name](mirrored.flip(3).movedim(1, 3)).movedim(3, 1)) / 2
+
+    def at(self, cells: Tensor, *names: str) -> list[Tensor]:
+        x, y = cells.unbind(-1)
+        opposite = torch.stack([self.both.features.shape[3] - 1 - x, y], -1)
+        halves = (values.chunk(2) for values in self.both.at(torch.cat([cells, opposite]), *names))
+        return [
+            (plain + self.mirrors[name](mirrored)) / 2 if name in self.mirrors else plain
+            for name, (plain, mirrored) in zip(names, halves, strict=True)
+        ]

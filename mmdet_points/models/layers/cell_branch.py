@@ -1,0 +1,47 @@
+"""The 3x3, ReLU, 1x1 branch of the heatmap detectors, which can run at single cells."""
+
+import torch
+import torch.nn.functional as F
+from mmengine.model import bias_init_with_prob
+from torch import Tensor, nn
+
+from .dense import on_rows
+
+HEAT_PRIOR = bias_init_with_prob(0.1)
+
+
+class CellBranch(nn.Sequential):
+    """Its outputs are float32. In bf16, sizes would be off by pixels, and neighbouring scores
+    would tie, so that one object had several peaks."""
+
+    def __init__(self, in_channels: int, hidden: int, outputs: int) -> None:
+        super().__init__(
+            nn.Conv2d(in_channels, hidden, 3, padding=1),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(hidden, outputs, 1),
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        hidden = self[1](self[0](features))
+        with torch.autocast(features.device.type, enabled=False):
+            return self[2](hidden.to(self[2].weight.dtype))
+
+    def at(self, patches: Tensor) -> Tensor:
+        """What `forward` gives at the cells that `patches_at` read: (B, N, outputs)."""
+        weight = self[0].weight.permute(0, 2, 3, 1).flatten(1)
+        with torch.autocast(patches.device.type, enabled=False):
+            hidden = F.linear(patches.to(weight.dtype), weight, self[0].bias)
+            return on_rows(self[2], self[1](hidden))
+
+
+def patches_at(features: Tensor, cells: Tensor, reach: int = 1) -> Tensor:
+    """The squares around (B, N, 2) cells, with zeros beyond the map: (B, N, side * side * C)."""
+    batch, channels, height, width = features.shape
+    steps = torch.arange(-reach, reach + 1, device=cells.device)
+    x, y = (cells[..., 0, None] + steps)[..., None, :], (cells[..., 1, None] + steps)[..., None]
+    is_inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+    images = torch.arange(batch, device=cells.device)[:, None, None, None]
+    rows = (images * height + y % height) * width + x % width
+    table = features.permute(0, 2, 3, 1).reshape(-1, channels)
+    patches = table.index_select(0, rows.flatten()) * is_inside.view(-1, 1)
+    return patches.view(*cells.shape[:2], len(steps) ** 2 * channels)
