@@ -2,6 +2,7 @@ _base_ = ["centernet_tiny.py", "_base_/coco_skeleton.py"]
 
 pose = dict(_base_.pose_branch, skeleton=_base_.coco_skeleton)
 model = dict(bbox_head=dict(branches=dict(pose=pose)))
+recipe = dict(min_images_seen=12000)
 
 train_dataloader = _base_.train_dataloader
 train_dataloader.dataset.tasks = ["keypoints"]

@@ -6,10 +6,13 @@ import torch
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is first imported
 
+from mmdet.registry import DATASETS
+from mmengine.dataset import pseudo_collate
 from mmengine.registry import init_default_scope
 
 from mmdet_points.datasets.synthetic import write_dataset
-from tests.helpers import run_command
+from mmdet_points.datasets.synthetic_3d import write_scenes
+from tests.helpers import load_config, real_data, run_command
 
 
 @pytest.fixture(autouse=True)
@@ -28,6 +31,25 @@ def shapes(tmp_path_factory):
     root = tmp_path_factory.mktemp("shapes")
     write_dataset(root, train=16, val=5)
     return root
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """A small generated data set in KITTI's layout."""
+    root = tmp_path_factory.mktemp("scenes")
+    write_scenes(root, train=16, val=5)
+    return root
+
+
+@pytest.fixture(scope="session")
+def photos():
+    """A batch of two small COCO images."""
+    root = real_data("coco-mini")
+    cfg = load_config("reppoints_r50_fpn.py").train_dataloader.dataset
+    cfg.update(data_root=str(root), ann_file="annotations/instances_val.json", indices=[0, 3])
+    cfg.data_prefix.img = "images"
+    cfg.pipeline[2].scale, cfg.pipeline[3].prob = (301, 227), 0.0
+    return pseudo_collate(list(map(DATASETS.build(cfg).__getitem__, range(2))))
 
 
 @pytest.fixture(scope="session")

@@ -23,9 +23,10 @@ from mmdet_points.stack import mmcv_ext
 
 ROOT = Path(__file__).parents[1]
 CONFIGS = sorted(path.name for path in (ROOT / "configs").glob("*.py"))
-TINY_CONFIGS = [name for name in CONFIGS if name.endswith("_tiny.py")]
+TINY_CONFIGS = [name for name in CONFIGS if "_tiny" in name]
 STOCK_CONFIGS = Path(mmdet.__file__).parent / ".mim" / "configs"
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+CAMERA = torch.tensor([[700, 0, 600, 45], [0, 700, 180, -0.3], [0, 0, 1, 0.005]])
 
 needs_gpu = pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU")
 needs_compiled_mmcv = pytest.mark.skipif(
@@ -50,6 +51,10 @@ def load_config(name, **overrides):
     return cfg
 
 
+def stock_config(name, **overrides):
+    return load_config(STOCK_CONFIGS / name, **overrides)
+
+
 def adapted_config(config, data, *flags):
     """The settings that `train` would run with."""
     arguments = parse(["train", str(config), "--data", str(data), *map(str, flags)])
@@ -66,6 +71,8 @@ def build_model(cfg):
     for name, module in model.named_modules():
         if name.endswith("bn3"):
             torch.nn.init.constant_(module.weight, 0.1)
+        if name.endswith("wh_head"):
+            torch.nn.init.constant_(module[2].bias, 2)
     # At zero, the direction of each of LSNet's vectors is a coin toss, and most boxes inside out.
     for task, coder in getattr(model.bbox_head, "coders", {}).items():
         ring = with_landmarks(torch.tensor([[-2.0, -2, 2, 2]])).landmarks[LANDMARKS[task]][0, :, :2]
@@ -75,7 +82,7 @@ def build_model(cfg):
 
 
 def with_landmarks(boxes):
-    """Every kind of landmark, on the ellipse within each box."""
+    """Every kind of landmark, on the ellipse within each box, and a 3D box."""
 
     def ellipse(count):
         angles = torch.arange(count) * (2 * torch.pi / count)
@@ -84,7 +91,14 @@ def with_landmarks(boxes):
         return torch.nn.functional.pad(points, (0, 1), value=1)
 
     landmarks = dict(extremes=ellipse(4), contours=ellipse(36), keypoints=ellipse(17))
-    return LandmarkBoxes(boxes, landmarks, {})
+    count = len(boxes)
+    attributes = dict(
+        cuboids=torch.tensor([1.5, 1.6, 4, 0, 1, 20, 0.3]).repeat(count, 1),
+        alphas=torch.full((count,), 0.3),
+        cameras=CAMERA.repeat(count, 1, 1),
+        is_to_scale=torch.ones(count, dtype=torch.bool),
+    )
+    return LandmarkBoxes(boxes, landmarks, {}, attributes)
 
 
 def make_batch(*images, classes=1):
@@ -109,7 +123,30 @@ def random_boxes(count, side, largest=None):
 
 
 def losses_of(model, batch):
-    return model.parse_losses(model(**model.data_preprocessor(batch, True), mode="loss"))[1]
+    with torch.random.fork_rng([]):  # the same colours every time
+        torch.manual_seed(0)
+        inputs = model.data_preprocessor(batch, True)
+    return model.parse_losses(model(**inputs, mode="loss"))[1]
+
+
+def parameter_count(module):
+    return sum(parameter.numel() for parameter in module.parameters())
+
+
+def assert_same_detections(actual, expected, tolerance=1e-4):
+    """Scores that are nearly tied may swap places."""
+    assert len(actual) == len(expected) > 20
+    assert_close(actual.scores, expected.scores, tolerance)
+    described = [torch.cat([d.bboxes, 1000 * d.labels[:, None]], 1) for d in (actual, expected)]
+    gaps = (described[0][:, None] - described[1]).abs().amax(2).amin(0)
+    assert gaps.max() <= tolerance * expected.bboxes.max()
+
+
+def relu_with_a_continuous_slope(x, inplace=False):
+    """ReLU's values. With its own slope, one activation that rounds to the other side of zero
+    moves a layer's gradient by 1%, also between two runs of stock on different kernels."""
+    smooth = torch.nn.functional.softplus(x, beta=20)
+    return x.detach().clamp(min=0) + (smooth - smooth.detach())
 
 
 def assert_close(actual, expected, tolerance, name=""):

@@ -1,15 +1,9 @@
-# The head, for boxes, and the authors' input: BGR, with COCO's statistics.
+_base_ = "coco_colours.py"
+
 l1 = dict(type="L1Loss", loss_weight=1.0)
 model = dict(
     type="PointDetector",
-    data_preprocessor=dict(
-        type="PointDataPreprocessor",
-        mean=[255 * mean for mean in (0.40789654, 0.44719302, 0.47026115)],
-        std=[255 * std for std in (0.28863828, 0.27408164, 0.27809835)],
-        bgr_to_rgb=False,
-        test_margin=1,
-        color_jitter=dict(strength=0.4, lighting=0.1),
-    ),
+    data_preprocessor=dict(_base_.coco_colours, test_margin=1),
     bbox_head=dict(
         type="FastCenterNetHead",
         num_classes=80,

@@ -18,8 +18,8 @@ val_dataloader = _base_.val_dataloader
 val_dataloader.dataset.pipeline[1] = dict(type="Zoom", long_side=(400, 640))
 test_dataloader = val_dataloader
 
-soft_nms = dict(type="soft_nms", method="gaussian", sigma=0.5, min_score=0.001, offset=1)
-tta_model = dict(test_cfg=dict(flip=True, nms=soft_nms))
+gaussian_nms = dict(type="soft_nms", method="gaussian", sigma=0.5, min_score=0.001, offset=1)
+tta_model = dict(test_cfg=dict(flip=True, nms=gaussian_nms))
 tta_pipeline = [
     dict(type="LoadImageFromFile"),
     dict(type="ZoomViews", factors=[1, 0.5, 0.75, 1.25, 1.5], long_side=(400, 640)),

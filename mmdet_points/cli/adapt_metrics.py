@@ -8,39 +8,36 @@ from .adapt_data import OUR_METRICS
 from .settings import Settings
 
 PICKLES = (".pkl", ".pickle")
+_BY_NAME = dict(kitti="PointKittiMetric", fd="FalseDiscoveryMetric")
 
 
 def choose(settings: Settings, asked: Sequence[str] | None, out: str | None) -> None:
-    evaluator = settings.cfg.test_evaluator
-    kind = settings.get("test_evaluator.type")
-    out = None if out is None or out.endswith(PICKLES) else out
-    if kind not in OUR_METRICS:
-        if out:
-            raise UserError("For a stock config, write JSON with test_evaluator.outfile_prefix.")
-        if asked and not kind:
-            raise UserError("--eval needs a config with a single test_evaluator.")
-        if asked:
-            settings.adapt("test_evaluator.metric", asked)
-        return
-
-    settings.adapt("test_evaluator.classwise", True)
-    shared = {key: evaluator[key] for key in ("ann_file", "classwise")}
+    evaluator, kind = settings.cfg.test_evaluator, settings.get("test_evaluator.type")
+    if kind in OUR_METRICS:
+        settings.adapt("test_evaluator.classwise", True)
     chosen: dict[str, Any] = {kind: evaluator}
+    if asked and not kind:
+        raise UserError("--eval needs a config with a single test_evaluator.")
     if asked:
-        coco, kitti = (chosen.get(name, dict(shared, type=name)) for name in OUR_METRICS)
-        tasks = [task for task in asked if task != "kitti"]
-        chosen = {coco["type"]: dict(coco, metric=tasks)} if tasks else {}
-        chosen |= {kitti["type"]: kitti} if "kitti" in asked else {}
-    if out:
-        writer, option = (
-            ("PointCocoMetric", "json_file")
-            if out.endswith(".json")
-            else ("PointKittiMetric", "out_dir")
-        )
-        if writer not in chosen:
+        shared = dict(ann_file=evaluator.get("ann_file"), classwise=True)
+        chosen = {
+            _BY_NAME[name]: dict(shared, type=_BY_NAME[name]) for name in asked if name in _BY_NAME
+        }
+        if kind in chosen:
+            chosen[kind] = evaluator
+        if tasks := [task for task in asked if task not in _BY_NAME]:
+            coco = dict(shared, type="PointCocoMetric") if kind in _BY_NAME.values() else evaluator
+            chosen = {coco["type"]: dict(coco, metric=tasks), **chosen}
+    if out and not out.endswith(PICKLES):
+        is_json = out.endswith(".json")
+        writer = chosen.get("PointCocoMetric" if is_json else "PointKittiMetric")
+        if writer is None and is_json and kind not in OUR_METRICS:
+            raise UserError("For a stock config, write JSON with test_evaluator.outfile_prefix.")
+        if writer is None:
             raise UserError(
-                f"--out takes a .pkl file, a .json file with COCO's scores, or a folder with "
+                "--out takes a .pkl file, a .json file with COCO's scores, or a folder with "
                 f"KITTI's, not {out}."
             )
-        chosen[writer][option] = out
-    settings.cfg.test_evaluator = list(chosen.values())
+        writer["json_file" if is_json else "out_dir"] = out
+    if kind:
+        settings.cfg.test_evaluator = list(chosen.values())

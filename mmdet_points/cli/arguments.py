@@ -34,7 +34,7 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
         "--eval",
         nargs="+",
         metavar="METRIC",
-        help="any of bbox, segm, keypoints and kitti; default: all there are",
+        help="any of bbox, segm, keypoints, kitti and fd; default: all but fd",
     )
     test.add_argument("--tta", action="store_true", help="flip and multi-scale testing")
     test.add_argument("--show-dir", metavar="DIR", help="write pictures of the predictions here")

@@ -1,6 +1,7 @@
 """Scoring predictions."""
 
 from .coco import PointCocoMetric
+from .false_discovery import FalseDiscoveryMetric
 from .kitti import PointKittiMetric
 
-__all__ = ["PointCocoMetric", "PointKittiMetric"]
+__all__ = ["FalseDiscoveryMetric", "PointCocoMetric", "PointKittiMetric"]

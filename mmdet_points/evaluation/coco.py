@@ -82,14 +82,17 @@ class PointCocoMetric(BaseMetric):
         results = results_of(sample, task, self.keypoint_min_area)
         return [result for result in results if classes[result["label"]] in jointed]
 
-    def compute_metrics(self, results: list[tuple[Any, ...]]) -> dict[str, float]:
+    def sizes_of(self, results: list[tuple[Any, ...]]) -> dict[Any, Sequence[int]]:
         sizes = {image_id: size for image_id, size, _ in results}
         if foreign := sizes.keys() - {image.id for image in self.main.images}:
             raise UserError(
                 f"The evaluator's {self.main.path} has no image {foreign.pop()!r}: "
                 "its ann_file must be that of the data set."
             )
-        metrics = {}
+        return sizes
+
+    def compute_metrics(self, results: list[tuple[Any, ...]]) -> dict[str, float]:
+        metrics, sizes = {}, self.sizes_of(results)
         for task in self.tasks:
             found = [result for _, _, by_task in results for result in by_task[task]]
             if self.json_file:

@@ -57,13 +57,15 @@ class PointKittiMetric(BaseMetric):
             )
             numbers[:, 3:7], numbers[:, 14] = found["bboxes"], found["scores"]
             types = [self.dataset_meta["classes"][label] for label in found["labels"]]
-            objects = Objects.of([self.frames[sample["img_id"]]] * len(types), types, numbers)
-            self.results.append((sample["img_id"], objects, "cuboids" in found))
+            self.results.append((sample["img_id"], types, numbers, "cuboids" in found))
 
-    def compute_metrics(self, results: list[tuple[Any, Objects, bool]]) -> dict[str, float]:
-        names, by_frame, has_3d = zip(
-            *sorted(results, key=lambda r: self.frames[r[0]]), strict=True
-        )
+    def compute_metrics(self, results: list[tuple[Any, ...]]) -> dict[str, float]:
+        results = sorted(results, key=lambda result: self.frames[result[0]])
+        names, has_3d = [name for name, *_ in results], all(result[-1] for result in results)
+        by_frame = [
+            Objects.of([self.frames[name]] * len(types), types, numbers)
+            for name, types, numbers, _ in results
+        ]
         if self.out_dir:
             self.out_dir.mkdir(parents=True, exist_ok=True)
             for name, objects in zip(names, by_frame, strict=True):
@@ -72,7 +74,7 @@ class PointKittiMetric(BaseMetric):
         labels = self.labels.select(np.isin(self.labels.frames, [self.frames[n] for n in names]))
         found = Objects(*map(np.concatenate, zip(*by_frame, strict=True)))
         classes = [name for name in self.dataset_meta["classes"] if (labels.types == name).any()]
-        rows = curves(labels, found, classes, all(has_3d))
+        rows = curves(labels, found, classes, has_3d)
         if not (rows and self.classwise):
             return _summary(rows)
         print_log(f"\n{_table(rows)}", "current")

@@ -16,7 +16,7 @@ from ..datasets.kitti import DONT_CARE, Objects
 from ..geometry.cameras import cuboid_corners
 
 DIFFICULTIES = dict(easy=(40, 0, 0.15), moderate=(25, 1, 0.3), hard=(25, 2, 0.5))
-"""The least height in pixels, and the greatest occlusion and truncation."""
+"""The height in pixels that a label must exceed, and the greatest occlusion and truncation."""
 
 _NEIGHBOURS = dict(Car="Van", Pedestrian="Person_sitting")  # finding one is no mistake
 _SLOTS = 41
@@ -122,7 +122,7 @@ def _curves(
     takes_part = is_class | (labels.types == _NEIGHBOURS.get(name))
     pairs = pairs.where((pairs.overlaps > min_iou) & takes_part[pairs.labels])
     for level, (height, occlusion, truncation) in enumerate(DIFFICULTIES.values()):
-        is_valid = is_class & (labels.boxes[:, 3] - labels.boxes[:, 1] >= height)
+        is_valid = is_class & (labels.boxes[:, 3] - labels.boxes[:, 1] > height)
         is_valid &= (labels.occlusions <= occlusion) & (labels.truncations <= truncation)
         is_small = np.abs(found.boxes[:, 3] - found.boxes[:, 1]) < height
         eligible = pairs.where((is_small | is_called)[pairs.detections])

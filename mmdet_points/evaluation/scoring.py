@@ -48,23 +48,7 @@ def score(
     sigmas: Sequence[float] = (),
 ) -> Scores:
     """Scores the images that both the file and `image_sizes`, their heights and widths, list."""
-    # Evaluators need integer ids. These keep the ids' order, which settles tied scores.
-    ids = [image.id for image in annotations.images if image.id in image_sizes]
-    ids.sort(key=lambda image_id: (isinstance(image_id, str), image_id))
-    number_of = {image_id: number for number, image_id in enumerate(ids, 1)}
-
-    def numbered(records: Sequence[Result]) -> list[Result]:
-        return [
-            dict(record, image_id=number_of[record["image_id"]], category_id=record["label"] + 1)
-            for record in records
-            if record["image_id"] in number_of
-        ]
-
-    objects = numbered(_objects(task, annotations, classes, image_sizes))
-    images = [dict(id=number_of[i], height=image_sizes[i][0], width=image_sizes[i][1]) for i in ids]
-    categories = [dict(id=number, name=name) for number, name in enumerate(classes, 1)]
-    truth = hotcoco.COCO(dict(images=images, annotations=objects, categories=categories))
-    evaluation: Any = hotcoco.COCOeval(truth, truth.load_res(numbered(results)), task)
+    evaluation = _evaluation(task, annotations, classes, results, image_sizes)
     if task == "keypoints":
         evaluation.params.kpt_oks_sigmas = list(sigmas)
     evaluation.evaluate()
@@ -84,6 +68,53 @@ def score(
             if ap[0] >= 0
         },
     )
+
+
+def false_discovery(
+    annotations: Annotations,
+    classes: Sequence[str],
+    results: Sequence[Result],
+    image_sizes: Mapping[Any, Sequence[int]],
+) -> dict[str, float]:
+    """Shares from 0 to 1, or -1 where there are no such objects."""
+    evaluation = _evaluation("bbox", annotations, classes, results, image_sizes)
+    evaluation.params.iou_thrs = [step / 20 for step in range(1, 11)]
+    evaluation.evaluate()
+    evaluation.accumulate()
+    precision = np.asarray(evaluation.eval["precision"])[..., -1]
+    slices = dict(FD=precision[..., 0])
+    slices |= {f"FD_{5 * step}": precision[step - 1, ..., 0] for step in (1, 5, 10)}
+    slices |= {f"FD_{size}": precision[..., area] for area, size in enumerate("sml", 1)}
+    return {
+        name: 1 - float(values[values >= 0].mean()) if (values >= 0).any() else -1.0
+        for name, values in slices.items()
+    }
+
+
+def _evaluation(
+    task: str,
+    annotations: Annotations,
+    classes: Sequence[str],
+    results: Sequence[Result],
+    image_sizes: Mapping[Any, Sequence[int]],
+) -> Any:
+    # Evaluators need integer ids. These keep the ids' order, which settles tied scores.
+    ids = [image.id for image in annotations.images if image.id in image_sizes]
+    ids.sort(key=lambda image_id: (isinstance(image_id, str), image_id))
+    number_of = {image_id: number for number, image_id in enumerate(ids, 1)}
+
+    def numbered(records: Sequence[Result]) -> list[Result]:
+        return [
+            dict(record, image_id=number_of[record["image_id"]], category_id=record["label"] + 1)
+            for record in records
+            if record["image_id"] in number_of
+        ]
+
+    objects = numbered(_objects(task, annotations, classes, image_sizes))
+    images = [dict(id=number_of[i], height=image_sizes[i][0], width=image_sizes[i][1]) for i in ids]
+    categories = [dict(id=number, name=name) for number, name in enumerate(classes, 1)]
+    truth = hotcoco.COCO(dict(images=images, annotations=objects, categories=categories))
+    return hotcoco.COCOeval(truth, truth.load_res(numbered(results)), task)
 
 
 def _objects(

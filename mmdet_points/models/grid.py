@@ -8,7 +8,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 
 from ..geometry.boxes import box_corners
-from ..stack.torch_features import is_compiling
+from ..ops.backend import is_compiling
 
 Rows = Tensor | slice
 """Selects among the B * P cells of a batch."""

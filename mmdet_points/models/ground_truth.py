@@ -51,6 +51,10 @@ class GroundTruth(NamedTuple):
             attributes,
         )
 
+    def clipped_boxes(self, margin: float) -> Tensor:
+        """Within their canvases, and this many pixels short of the right and bottom edges."""
+        return self.boxes.clamp(min=0).minimum((self.canvas_sizes - margin).repeat(1, 2)[:, None])
+
     def by_object(self) -> tuple[Tensor, ...]:
         """The tensors whose second axis is G."""
         return self.boxes, self.labels, *self.landmarks.values(), *self.attributes.values()

@@ -2,7 +2,14 @@
 
 from .deform import deform_linear
 from .deform_conv import deform_conv2d
-from .pooling import corner_pool
-from .soft_nms import soft_nms
+from .pooling import center_pool, corner_pool
+from .soft_nms import merge_boxes, soft_nms
 
-__all__ = ["corner_pool", "deform_conv2d", "deform_linear", "soft_nms"]
+__all__ = [
+    "center_pool",
+    "corner_pool",
+    "deform_conv2d",
+    "deform_linear",
+    "merge_boxes",
+    "soft_nms",
+]

@@ -7,7 +7,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import torch
+import torch._dynamo
 from torch import Tensor
+
+is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._dynamo.is_compiling
 
 
 def _triton_obstacle() -> str | None:

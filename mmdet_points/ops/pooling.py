@@ -1,8 +1,10 @@
-"""Corner pooling (Law and Deng, 2018): a running maximum along one axis of a map."""
+"""Corner pooling (Law and Deng, 2018) and center pooling (Duan et al., 2019), on (B, C, H, W)."""
 
+import torch
 from torch import Tensor
 
 from . import backend
+from .pooling_portable import RunningMax
 
 if backend.TRITON_OBSTACLE is None:
     from . import pooling_triton
@@ -20,4 +22,17 @@ def corner_pool(input: Tensor, direction: str) -> Tensor:
     if backend.use_triton(input):
         cells = pooling_triton.running_max(input.permute(0, 2, 3, 1), axis - 1, reverse)
         return cells.permute(0, 3, 1, 2)
+    if input.is_cpu and not (backend.is_compiling() or torch.jit.is_tracing()):
+        return RunningMax.apply(input.permute(0, 2, 3, 1), axis - 1, reverse).permute(0, 3, 1, 2)
     return input.flip(axis).cummax(axis).values.flip(axis) if reverse else input.cummax(axis).values
+
+
+def center_pool(columns: Tensor, rows: Tensor | None = None) -> Tensor:
+    """Each cell takes the maximum of its column in one map plus that of its row in another, by
+    default the same. Of tied cells, the first receives the gradient."""
+    rows = columns if rows is None else rows
+    by_column, by_row = (
+        columns.permute(0, 2, 3, 1).max(1, True),
+        rows.permute(0, 2, 3, 1).max(2, True),
+    )
+    return (by_column.values + by_row.values).permute(0, 3, 1, 2)

@@ -81,21 +81,18 @@ def get_compiler_version() -> str:
 _OPERATORS["get_compiling_cuda_version"] = get_compiler_version
 
 
-def _widened(boxes: Tensor, offset: int) -> Tensor:
-    """With offset 1, mmcv counts both end pixels as inside a box."""
-    return torch.cat([boxes[:, :2], boxes[:, 2:] + offset], 1).float()
-
-
 @_operator
 def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
-    return torchvision.ops.nms(_widened(boxes, offset), scores.float(), iou_threshold)
+    """With offset 1, mmcv counts both end pixels as inside a box."""
+    widened = torch.cat([boxes[:, :2], boxes[:, 2:] + offset], 1).float()
+    return torchvision.ops.nms(widened, scores.float(), iou_threshold)
 
 
 @_operator
 def softnms(
     boxes: Tensor, scores: Tensor, detections: Tensor, method: int, offset: int, **settings: float
 ) -> Tensor:
-    kept, scores = soft_nms(_widened(boxes, offset), scores, method=METHODS[method], **settings)
+    kept, scores = soft_nms(boxes, scores, method=METHODS[method], offset=offset, **settings)
     detections[: len(kept)] = torch.cat([boxes[kept], scores[:, None]], 1)
     return kept
 

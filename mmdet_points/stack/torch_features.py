@@ -4,13 +4,10 @@ import inspect
 from typing import Any
 
 import torch
-import torch._dynamo
 import torch._functorch.config
 from torch import Tensor
 
 PRECISIONS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-
-is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._dynamo.is_compiling
 
 
 def resolve_precision(precision: str, device: torch.device) -> torch.dtype:

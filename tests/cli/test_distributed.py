@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -17,15 +18,20 @@ def on_two_processes(monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("config", TINY_CONFIGS)
+@pytest.mark.parametrize("config", [name for name in TINY_CONFIGS if name.endswith("tiny.py")])
 def test_a_rank_without_objects_does_not_stall_the_other(
-    on_two_processes, config, shapes, tmp_path
+    on_two_processes, config, shapes, scenes, tmp_path
 ):
     def keep_one_image_of_objects(content):
         chosen = next(a["image_id"] for a in content["annotations"] if "keypoints" in a)
         content["annotations"] = [a for a in content["annotations"] if a["image_id"] == chosen]
 
-    data = copy_with_edits(shapes, tmp_path / "data", keep_one_image_of_objects, ["train"])
+    if "_3d" in config:
+        data = shutil.copytree(scenes, tmp_path / "data")
+        for labels in sorted(data.glob("training/label_2/*"))[1:16]:
+            labels.write_text("")
+    else:
+        data = copy_with_edits(shapes, tmp_path / "data", keep_one_image_of_objects, ["train"])
     on_two_processes(
         "train", config, "--data", data, "--epochs", 2, "--batch-size", 2, cwd=tmp_path
     )

@@ -45,7 +45,7 @@ def test_landmarks_follow_their_boxes_through_the_training_pipeline(shapes):
             margins.min() > -1e-3 and margins.median() < 2
         )  # inside the box, and nearly filling it
         assert all(signed_area(ring[:, :2].numpy()) <= 1e-2 for ring in labels["contours"])
-        knees = labels["keypoints"][labels["keypoints"][:, [left, right], 2].all(1)]
+        knees = labels["keypoints"][labels["keypoints"][:, [left, right], 2].gt(0).all(1)]
         assert (knees[:, left, 0] > knees[:, right, 0]).all()  # figures face us, mirrored or not
     assert flips == {False, True}
 
@@ -54,7 +54,7 @@ def test_a_keypoint_that_is_cropped_away_becomes_unknown():
     boxes = with_landmarks(torch.tensor([[0.0, 0, 40, 40]]))
     inside = boxes.landmarks["keypoints"][0, :, 0] < 30.5
     boxes.clip_((50, 30))
-    assert boxes.landmarks["keypoints"][0, :, 2].bool().equal(inside) and not inside.all()
+    assert boxes.landmarks["keypoints"][0, :, 2].equal(2.0 * inside - 1) and not inside.all()
     assert boxes.landmarks["contours"][..., 2].all()
     assert LandmarkBoxes.cat([boxes, boxes]).landmarks["contours"].shape == (2, 36, 3)
 

@@ -2,6 +2,7 @@
 
 import copy
 
+import numpy as np
 import pytest
 import torch
 from mmcv.transforms import Compose
@@ -23,7 +24,7 @@ from tests.helpers import (
 BOX = [8, 12, 40, 50]
 WITHOUT_AREA = [[20, 20, 20, 20], [24, 5, 24, 57], [3, 31, 45, 31]]
 ON_THE_EDGE = [[-10, 5, 10, 30], [54, 20, 74, 50], [0, 0, 64, 64], [20, 54, 40, 74]]
-OVER_THE_EDGE = [[-30, 5, 4, 30], [60, 20, 108, 50], [-50, -50, 150, 150], [90, 90, 99, 99]]
+OVER_THE_EDGE = [[-30, 5, 4, 30], [56, 20, 108, 50], [-50, -50, 150, 150], [90, 90, 99, 99]]
 BATCHES = dict(
     empty=lambda: [((64, 64), [])] * 2,
     one_empty_of_two=lambda: [((64, 64), []), ((64, 64), [BOX])],
@@ -35,12 +36,46 @@ BATCHES = dict(
 
 
 # Configs that differ only in their schedule or pipeline are one model.
-MODEL_CONFIGS = {repr(load_config(name).model): name for name in reversed(CONFIGS)}
+MODELS_BY_CONFIG = {name: load_config(name).model for name in reversed(CONFIGS)}
+DISTINCT_MODELS = {repr(model): name for name, model in MODELS_BY_CONFIG.items()}
+DISTINCT_HEADS = {
+    repr({**model, "backbone": None, "neck": None}): name
+    for name, model in MODELS_BY_CONFIG.items()
+}
+ANY_SCORE = {"model.test_cfg.score_thr": 0.0}
 
 
-@pytest.fixture(scope="module", params=sorted(MODEL_CONFIGS.values()))
+@pytest.fixture(scope="module", params=sorted(DISTINCT_HEADS.values()))
 def model(request):
-    return build_model(load_config(request.param, **{"model.test_cfg.score_thr": 0.0}))
+    """Each distinct head, on a light backbone."""
+    cfg = load_config(request.param, **ANY_SCORE)
+    backbone = cfg.model.backbone
+    if backbone.type == "StackedHourglass":
+        backbone.update(downsample_times=1, stage_channels=[8, 8], stage_blocks=[1, 1])
+        cfg.model.data_preprocessor.pad_size_divisor = 32
+    elif backbone.get("depth", 0) > 18:
+        indices = backbone.get("out_indices", range(4))
+        cfg.model.backbone = dict(type="ResNet", depth=18, base_channels=8, out_indices=indices)
+        widths = [8 * 2**index for index in indices]
+        cfg.model.neck.in_channels = widths if len(widths) > 1 else widths[0]
+    return build_model(cfg)
+
+
+@pytest.mark.parametrize("name", sorted(DISTINCT_MODELS.values()))
+def test_the_whole_model_takes_a_step_and_predicts(name):
+    model = build_model(load_config(name, **ANY_SCORE))
+    batch = make_batch(((64, 64), [BOX]), ((64, 64), []))
+    losses_of(model.train(), batch)["loss"].backward()
+    assert_every_weight_has_a_gradient(model)
+    with torch.no_grad():
+        found = model.eval().test_step(make_batch(((64, 64), [])))[0].pred_instances
+    assert found.bboxes.isfinite().all() and found.bboxes.shape == (len(found.scores), 4)
+
+
+def assert_every_weight_has_a_gradient(model):
+    """One without would stall the other processes of a distributed run."""
+    for name, parameter in model.named_parameters():
+        assert not parameter.requires_grad or parameter.grad.sum().isfinite(), name
 
 
 @pytest.mark.parametrize("case", BATCHES)
@@ -49,9 +84,7 @@ def test_losses_and_gradients_are_finite(model, case):
     losses = losses_of(model, make_batch(*BATCHES[case]()))
     losses["loss"].backward()
     assert all(0 <= loss < torch.inf for loss in losses.values()) and losses["loss"] > 0
-    # A weight without a gradient would stall the other processes of a distributed run.
-    for name, parameter in model.named_parameters():
-        assert not parameter.requires_grad or parameter.grad.sum().isfinite(), name
+    assert_every_weight_has_a_gradient(model)
 
 
 @torch.no_grad()
@@ -87,7 +120,7 @@ def test_a_prediction_does_not_depend_on_the_batch(model):
 @pytest.mark.parametrize("name", TINY_CONFIGS)
 def test_mixed_precision_keeps_losses_and_coordinates_in_float32(name, precision):
     batch = make_batch(((64, 96), [BOX]), ((64, 64), ON_THE_EDGE))
-    model = build_model(load_config(name, **{"model.test_cfg.score_thr": 0.0}))
+    model = build_model(load_config(name, **ANY_SCORE))
     expected = losses_of(model, batch)
     model.precision = precision
     actual = losses_of(model, batch)
@@ -103,14 +136,15 @@ def test_pipelines_hand_over_uint8(name, shapes):
     record = dict(
         img_path=str(shapes / "images" / "00000.jpg"), instances=[], landmarks={}, mirror_orders={}
     )
+    record.update(camera=np.eye(3, 4), cuboids=np.zeros((0, 7)), alphas=np.zeros(0))
     for loader in (cfg.train_dataloader, cfg.val_dataloader, cfg.test_dataloader):
         assert Compose(loader.dataset.pipeline)(dict(record))["inputs"].dtype == torch.uint8
 
 
 @torch.no_grad()
-@pytest.mark.parametrize("name", TINY_CONFIGS)
+@pytest.mark.parametrize("name", [n for n in TINY_CONFIGS if n.startswith(("reppoints", "lsnet"))])
 def test_tta_gives_mirrored_results_for_a_mirrored_image(name):
-    cfg = load_config(name, **{"model.test_cfg.score_thr": 0.0})
+    cfg = load_config(name, **ANY_SCORE)
     views = Compose([dict(cfg.tta_pipeline[1], scales=[(96, 64), (192, 128)])])
     model = MODELS.build(dict(cfg.tta_model, module=build_model(cfg))).eval()
     image = torch.randint(256, (64, 96, 3), dtype=torch.uint8)

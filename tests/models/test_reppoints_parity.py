@@ -8,18 +8,15 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
-from mmdet.registry import DATASETS
-from mmengine.config import Config
-from mmengine.dataset import pseudo_collate
 
-from mmdet_points.cli.running import drop_pretrained
 from tests.helpers import (
-    STOCK_CONFIGS,
     assert_close,
+    assert_same_detections,
     build_model,
     load_config,
     losses_of,
-    real_data,
+    relu_with_a_continuous_slope,
+    stock_config,
 )
 
 HEAD = "model.bbox_head"
@@ -34,23 +31,10 @@ PAIRS = dict(
 )
 
 
-@pytest.fixture(scope="module")
-def batch():
-    root = real_data("coco-mini")
-    cfg = load_config("reppoints_r50_fpn.py").train_dataloader.dataset
-    cfg.update(data_root=str(root), ann_file="annotations/instances_val.json", indices=[0, 3])
-    cfg.data_prefix.img = "images"
-    cfg.pipeline[2].scale, cfg.pipeline[3].prob = (301, 227), 0.0
-    return pseudo_collate(list(map(DATASETS.build(cfg).__getitem__, range(2))))
-
-
 @pytest.fixture(scope="module", params=PAIRS)
 def models(request):
     name, stock_name, changes = PAIRS[request.param]
-    cfg = Config.fromfile(STOCK_CONFIGS / "reppoints" / f"reppoints-{stock_name}_coco.py")
-    cfg.merge_from_dict(changes)
-    drop_pretrained(cfg.model)
-    stock = build_model(cfg)
+    stock = build_model(stock_config(f"reppoints/reppoints-{stock_name}_coco.py", **changes))
     head = stock.bbox_head
     with torch.no_grad():  # spread points and scores, as training would
         for layer in (head.reppoints_pts_init_out, head.reppoints_pts_refine_out):
@@ -63,17 +47,10 @@ def models(request):
     return ours, stock
 
 
-def relu_with_a_continuous_slope(x, inplace=False):
-    """ReLU's values. With its own slope, one activation that rounds to the other side of zero
-    moves a layer's gradient by 1%, also between two runs of stock on different kernels."""
-    smooth = F.softplus(x, beta=20)
-    return x.detach().clamp(min=0) + (smooth - smooth.detach())
-
-
-def test_losses_and_gradients(models, batch, monkeypatch):
+def test_losses_and_gradients(models, photos, monkeypatch):
     monkeypatch.setattr(F, "relu", relu_with_a_continuous_slope)
     ours, stock = models
-    actual, expected = (losses_of(model.train(), copy.deepcopy(batch)) for model in models)
+    actual, expected = (losses_of(model.train(), copy.deepcopy(photos)) for model in models)
     assert list(actual) == list(expected)
     for name in expected:
         assert_close(actual[name], expected[name], 1e-4, name)
@@ -86,15 +63,10 @@ def test_losses_and_gradients(models, batch, monkeypatch):
 
 
 @torch.no_grad()
-def test_detections(models, batch):
+def test_detections(models, photos):
     for index in range(2):  # one at a time, since stock's depend on the rest of the batch
-        single = {key: values[index : index + 1] for key, values in batch.items()}
+        single = {key: values[index : index + 1] for key, values in photos.items()}
         actual, expected = (
             model.eval().test_step(copy.deepcopy(single))[0].pred_instances for model in models
         )
-        assert len(actual) == len(expected) > 20
-        assert_close(actual.scores, expected.scores, 1e-4)
-        # Scores that are nearly tied may swap places.
-        described = [torch.cat([d.bboxes, 1000 * d.labels[:, None]], 1) for d in (actual, expected)]
-        gaps = (described[0][:, None] - described[1]).abs().amax(2).amin(0)
-        assert gaps.max() <= 1e-4 * expected.bboxes.max()
+        assert_same_detections(actual, expected)

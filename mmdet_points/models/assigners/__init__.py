@@ -2,6 +2,7 @@ from .atss import BatchedATSSAssigner
 from .base import BACKGROUND, IGNORED, BatchedAssigner, Candidates
 from .center_bin import CenterBinAssigner
 from .iou import BatchedIoUAssigner
+from .matrix_range import MatrixRangeAssigner
 
 __all__ = [
     "BACKGROUND",
@@ -11,4 +12,5 @@ __all__ = [
     "BatchedIoUAssigner",
     "Candidates",
     "CenterBinAssigner",
+    "MatrixRangeAssigner",
 ]

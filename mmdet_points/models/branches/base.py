@@ -7,14 +7,14 @@ from torch import Tensor, nn
 from ...geometry.views import View
 from ..coders.centers import Centers
 from ..ground_truth import GroundTruth
-from ..networks.centernet import StackOutputs
+from ..layers.cell_branch import CellOutputs
 
 Mirror = Callable[[Tensor], Tensor]
 """Takes an output of a mirrored image, with its channels last, to what the plain one would give."""
 
 
 class Outputs(Protocol):
-    """`StackOutputs`, or the mean of two mirrored views."""
+    """`CellOutputs`, or the mean of two mirrored views."""
 
     def scores(self, name: str) -> Tensor: ...
 
@@ -38,7 +38,7 @@ class Branch(nn.Module):
         return centers
 
     def losses(
-        self, outputs: StackOutputs, centers: Centers, truth: GroundTruth, stride: int
+        self, outputs: CellOutputs, centers: Centers, truth: GroundTruth, stride: int
     ) -> dict[str, Tensor]:
         raise NotImplementedError
 
@@ -50,8 +50,3 @@ class Branch(nn.Module):
 
     def finish(self, found: InstanceData, meta: Mapping[str, Any], view: View) -> None:
         """May add to an image's detections, once they are in the original image."""
-
-
-def errors(loss: nn.Module, predicted: Tensor, targets: Tensor) -> Tensor:
-    """One of mmdet's losses, weighted but not reduced."""
-    return loss(predicted, targets, reduction_override="none")

@@ -8,8 +8,9 @@ from ...geometry.boxes import box_centers, box_sizes, boxes_around
 from ..coders.centers import Centers
 from ..grid import rows_holding
 from ..ground_truth import GroundTruth
-from ..networks.centernet import StackOutputs
-from .base import Branch, Mirror, Outputs, errors
+from ..layers.cell_branch import CellOutputs
+from ..losses import unreduced
+from .base import Branch, Mirror, Outputs
 
 
 class _Boxes(Branch):
@@ -41,12 +42,12 @@ class BoxBranch(_Boxes):
         self.loss_wh, self.loss_offset = MODELS.build(loss_wh), MODELS.build(loss_offset)
 
     def losses(
-        self, outputs: StackOutputs, centers: Centers, truth: GroundTruth, stride: int
+        self, outputs: CellOutputs, centers: Centers, truth: GroundTruth, stride: int
     ) -> dict[str, Tensor]:
         sizes, offsets = outputs.at(centers.cells, "wh", "offset")
-        size_errors = errors(self.loss_wh, sizes, box_sizes(centers.boxes))
+        size_errors = unreduced(self.loss_wh, sizes, box_sizes(centers.boxes))
         true_offsets = box_centers(centers.boxes) - centers.cells
-        offset_errors = errors(self.loss_offset, offsets, true_offsets)
+        offset_errors = unreduced(self.loss_offset, offsets, true_offsets)
         return dict(
             loss_wh=centers.mean(size_errors, centers.is_trained),
             loss_offset=centers.mean(offset_errors, centers.is_trained),
@@ -69,7 +70,7 @@ class GaussianBoxBranch(_Boxes):
         return 8 * torch.exp(8 * torch.tanh(outputs / 8))  # bounded, lest an area overflow
 
     def losses(
-        self, outputs: StackOutputs, centers: Centers, truth: GroundTruth, stride: int
+        self, outputs: CellOutputs, centers: Centers, truth: GroundTruth, stride: int
     ) -> dict[str, Tensor]:
         batch, _, height, width = outputs.features.shape
         areas = box_sizes(centers.boxes).prod(-1)
@@ -89,5 +90,5 @@ class GaussianBoxBranch(_Boxes):
         sizes, offsets = (outputs.dense(n).permute(0, 2, 3, 1).reshape(-1, 2) for n in self.outputs)
         cells = torch.stack([rows % width, rows // width % height], 1)
         boxes = self.boxes(cells, sizes[rows], offsets[rows])
-        terms = errors(self.loss_bbox, boxes, centers.boxes.flatten(0, 1)[objects])
+        terms = unreduced(self.loss_bbox, boxes, centers.boxes.flatten(0, 1)[objects])
         return dict(loss_bbox=(terms * weights[pairs]).sum() / weights.sum().clamp(min=1e-12))

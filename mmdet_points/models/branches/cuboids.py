@@ -14,8 +14,9 @@ from ...geometry.views import View
 from ..coders.centers import Centers
 from ..coders.cuboids import decode_alphas, decode_depths, encode_alphas
 from ..ground_truth import GroundTruth
-from ..networks.centernet import StackOutputs
-from .base import Branch, Outputs, errors
+from ..layers.cell_branch import CellOutputs
+from ..losses import unreduced
+from .base import Branch, Outputs
 
 
 @MODELS.register_module()
@@ -56,13 +57,13 @@ class CuboidBranch(Branch):
         return centers._replace(bumps=centers.bumps._replace(cells=cells))
 
     def losses(
-        self, outputs: StackOutputs, centers: Centers, truth: GroundTruth, stride: int
+        self, outputs: CellOutputs, centers: Centers, truth: GroundTruth, stride: int
     ) -> dict[str, Tensor]:
         depths, dimensions, orientations, *offsets = outputs.at(centers.cells, *self.outputs)
         cuboids = truth.attributes["cuboids"]
         is_to_scale = centers.is_trained & truth.attributes["is_to_scale"]
-        depth_errors = errors(self.loss_depth, decode_depths(depths), cuboids[..., 5:6])
-        dimension_errors = errors(self.loss_dimensions, dimensions, cuboids[..., :3])
+        depth_errors = unreduced(self.loss_depth, decode_depths(depths), cuboids[..., 5:6])
+        dimension_errors = unreduced(self.loss_dimensions, dimensions, cuboids[..., :3])
         losses = dict(
             loss_depth=centers.mean(depth_errors, is_to_scale),
             loss_dimensions=centers.mean(dimension_errors, is_to_scale),
@@ -72,7 +73,7 @@ class CuboidBranch(Branch):
         )
         if self.loss_center:
             true_offsets = _projected_middles(truth) / stride - centers.cells
-            center_errors = errors(self.loss_center, offsets[0], true_offsets)
+            center_errors = unreduced(self.loss_center, offsets[0], true_offsets)
             losses["loss_center"] = centers.mean(center_errors, centers.is_trained)
         return losses
 
@@ -81,7 +82,7 @@ class CuboidBranch(Branch):
         is_in_bin, true_residuals = encode_alphas(alphas)
         surprise = -logits.log_softmax(-1).gather(-1, is_in_bin[..., None].long())[..., 0]
         counted = is_in_bin & centers.is_trained[..., None]  # (B, G, 2)
-        terms = errors(self.loss_orientation, residuals, true_residuals).sum(-1) * counted
+        terms = unreduced(self.loss_orientation, residuals, true_residuals).sum(-1) * counted
         residual_loss = (terms.sum((0, 1)) / counted.sum((0, 1)).clamp(min=1)).sum()
         return centers.mean(surprise.sum(-1, keepdim=True), centers.is_trained) + residual_loss
 

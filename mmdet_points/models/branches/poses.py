@@ -12,8 +12,9 @@ from ..coders.centers import Centers
 from ..coders.heatmaps import best_cells, local_maxima
 from ..coders.joints import snapped_joints
 from ..ground_truth import GroundTruth
-from ..networks.centernet import StackOutputs
-from .base import Branch, Mirror, Outputs, errors
+from ..layers.cell_branch import CellOutputs
+from ..losses import unreduced
+from .base import Branch, Mirror, Outputs
 
 
 @MODELS.register_module()
@@ -78,7 +79,7 @@ class PoseBranch(Branch):
         return centers._replace(is_trained=centers.is_trained & is_labelled)
 
     def losses(
-        self, outputs: StackOutputs, centers: Centers, truth: GroundTruth, stride: int
+        self, outputs: CellOutputs, centers: Centers, truth: GroundTruth, stride: int
     ) -> dict[str, Tensor]:
         height, width = outputs.features.shape[2:]
         labels = self._labels(truth)
@@ -89,7 +90,7 @@ class PoseBranch(Branch):
 
         (vectors,) = outputs.at(centers.cells, "joints")
         true_vectors = (joints - centers.cells[:, :, None]).flatten(1, 2)
-        vector_errors = errors(self.loss_joints, vectors.view_as(true_vectors), true_vectors)
+        vector_errors = unreduced(self.loss_joints, vectors.view_as(true_vectors), true_vectors)
         losses = dict(loss_joints=centers.mean(vector_errors, known))
         if "joint_heatmap" not in self.outputs:
             return losses
@@ -100,7 +101,7 @@ class PoseBranch(Branch):
         logits = outputs.dense("joint_heatmap")
         bumps = centers.bumps._replace(cells=cells, radii=radii, heights=known.float())
         (offsets,) = outputs.at(cells, "joint_offset")
-        offset_errors = errors(self.loss_joint_offset, offsets, joints - cells)
+        offset_errors = unreduced(self.loss_joint_offset, offsets, joints - cells)
         return dict(
             losses,
             loss_joint_heatmap=self.loss_joint_heatmap(logits, bumps.draw(kinds, logits.shape)),

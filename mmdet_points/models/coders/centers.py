@@ -60,8 +60,7 @@ class CenterCoder:
         self.crowds, self.shared_cells, self.slots = crowds, shared_cells, slots
 
     def encode(self, truth: GroundTruth, height: int, width: int) -> Centers:
-        limits = (truth.canvas_sizes / self.stride - self.edge_margin).repeat(1, 2)[:, None]
-        boxes = (truth.boxes / self.stride).clamp(min=0).minimum(limits)
+        boxes = truth.clipped_boxes(self.edge_margin * self.stride) / self.stride
         is_trained = has_area(boxes)
         heights = is_trained.float()
         if self.crowds == "neutral":

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...stack.torch_features import is_compiling
+from ...ops.backend import is_compiling
 
 
 def exact_radius(width: Any, height: Any, min_iou: float) -> Any:
@@ -104,13 +104,19 @@ def local_maxima(scores: Tensor) -> Tensor:
     return torch.where(scores == F.max_pool2d(scores, 3, 1, 1), scores, 0)
 
 
-def best_cells(scores: Tensor, count: int) -> Peaks:
-    """The highest scores of each image, over all classes together."""
-    _, classes, height, width = scores.shape
+def best_cells(scores: Tensor, count: int, groups: Tensor | None = None) -> Peaks:
+    """The highest scores of each image, over all classes together.
+
+    With (L, P) `groups` of flattened cells, those of each group: the results are then (B, L, K).
+    """
+    batch, classes, _, width = scores.shape
     by_cell = scores.permute(0, 2, 3, 1).flatten(1, 2)
     # They lie in the cells with the highest best scores, so only those need sorting.
-    places = by_cell.amax(2).topk(min(count, height * width), sorted=False).indices
-    shortlist = by_cell.gather(1, places[..., None].expand(-1, -1, classes)).flatten(1)
-    best, entries = shortlist.topk(min(count, shortlist.shape[1]))
-    places = places.gather(1, entries // classes)
+    bests = by_cell.amax(2) if groups is None else by_cell.amax(2)[:, groups]
+    places = bests.topk(min(count, bests.shape[-1]), sorted=False).indices
+    places = places if groups is None else groups.expand_as(bests).gather(2, places)
+    shortlist = by_cell.gather(1, places.view(batch, -1, 1).expand(-1, -1, classes))
+    shortlist = shortlist.view(*places.shape[:-1], -1)
+    best, entries = shortlist.topk(min(count, shortlist.shape[-1]))
+    places = places.gather(-1, entries // classes)
     return Peaks(best, entries % classes, torch.stack([places % width, places // width], -1))

@@ -62,7 +62,7 @@ class PointDetector(SingleStageDetector):
         self, images: Tensor, samples: list[DetDataSample], rescale: bool = True
     ) -> list[DetDataSample]:
         proposals = self.proposals(images, samples, rescale)
-        return self.add_pred_to_datasample(samples, list(map(self.bbox_head.suppress, proposals)))
+        return self.add_pred_to_datasample(samples, self.bbox_head.suppress(proposals))
 
     def proposals(
         self, images: Tensor, samples: list[DetDataSample], rescale: bool = True

@@ -36,18 +36,17 @@ class PointTTAModel(BaseTTAModel):
             view = self.module.data_preprocessor(dict(inputs=images, data_samples=samples))
             proposals = self.module.proposals(view["inputs"], view["data_samples"])
             if self.voting is not None:
-                proposals = list(map(self.module.bbox_head.suppress, proposals))
+                proposals = self.module.bbox_head.suppress(proposals)
             views.append(self.module.add_pred_to_datasample(view["data_samples"], proposals))
         return self.merge_preds(list(zip(*views, strict=True)))
 
     def merge_preds(self, images: Sequence[Sequence[DetDataSample]]) -> list[DetDataSample]:
-        for views in images:
-            pooled = InstanceData.cat([_within_size_range(view) for view in views])
-            if self.voting is None:
-                views[0].pred_instances = self.module.bbox_head.suppress(pooled)
-            else:
-                views[0].pred_instances = vote(pooled, **self.voting)
-        return [views[0] for views in images]
+        pooled = [InstanceData.cat(list(map(_within_size_range, views))) for views in images]
+        if self.voting is None:
+            found = self.module.bbox_head.suppress(pooled)
+        else:
+            found = [vote(proposals, **self.voting) for proposals in pooled]
+        return self.module.add_pred_to_datasample([views[0] for views in images], found)
 
 
 def _within_size_range(view: DetDataSample) -> InstanceData:

@@ -2,6 +2,17 @@ from .base import PointHead
 from .centernet import FastCenterNetHead
 from .heatmap import HeatmapHead
 from .lsnet import LSNetHead
+from .matrixnet import MatrixCenterHead, MatrixCornerHead
 from .reppoints import FastRepPointsHead
+from .triplets import TripletHead
 
-__all__ = ["FastCenterNetHead", "FastRepPointsHead", "HeatmapHead", "LSNetHead", "PointHead"]
+__all__ = [
+    "FastCenterNetHead",
+    "FastRepPointsHead",
+    "HeatmapHead",
+    "LSNetHead",
+    "MatrixCenterHead",
+    "MatrixCornerHead",
+    "PointHead",
+    "TripletHead",
+]

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from mmcv.ops import batched_nms
 from mmengine.config import ConfigDict
 from mmengine.structures import InstanceData
 from torch import Tensor
@@ -16,6 +15,7 @@ from ...geometry.landmarks import LANDMARKS
 from ...geometry.views import View
 from ..grid import top_by_level
 from ..ground_truth import GroundTruth
+from ..suppression import suppress
 
 _CLIPPED = ("bboxes", *LANDMARKS.values())  # other points may well lie outside the image
 
@@ -52,20 +52,9 @@ class PointHead(ABC):
             found[name] = found[name][:, order]
         return found[has_area(found.bboxes).nonzero()[:, 0]] if clips else found
 
-    def suppress(self, proposals: InstanceData) -> InstanceData:
-        """Per-class NMS, in the original image, on the proposals of one view or of several."""
-        nms = self.test_cfg.get("nms")
-        if nms is None:
-            order = proposals.scores.argsort(descending=True, stable=True)
-            return proposals[order[: self.test_cfg.max_per_img]]
-        if nms.type not in ("nms", "soft_nms"):  # mmcv would pass any other text to eval()
-            raise ValueError(f"expected an NMS of type 'nms' or 'soft_nms', got {nms.type!r}")
-        if not len(proposals):
-            return proposals
-        scored, kept = batched_nms(proposals.bboxes, proposals.scores, proposals.labels, nms)
-        detections = proposals[kept[: self.test_cfg.max_per_img]]
-        detections.scores = scored[: len(detections), -1]
-        return detections
+    def suppress(self, proposals: Sequence[InstanceData]) -> list[InstanceData]:
+        """Each image's detections, from its placed proposals of one view or of several."""
+        return suppress(proposals, self.test_cfg.get("nms"), self.test_cfg.max_per_img)
 
 
 def best_pairs_by_level(

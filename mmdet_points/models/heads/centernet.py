@@ -15,7 +15,8 @@ from ..branches.base import Mirror, Outputs
 from ..coders.centers import CenterCoder
 from ..coders.heatmaps import best_cells, local_maxima
 from ..ground_truth import GroundTruth
-from ..networks.centernet import CenterNetNetwork, StackOutputs
+from ..layers.cell_branch import CellOutputs
+from ..networks.centernet import CenterNetNetwork
 from .heatmap import HeatmapHead, mean_over_stacks
 
 
@@ -47,7 +48,7 @@ class FastCenterNetHead(CenterNetNetwork, HeatmapHead):
             if isinstance(branch, PoseBranch):
                 self.mirror_orders = dict(keypoints=branch.mirror_order)
 
-    def losses(self, outputs: list[StackOutputs], truth: GroundTruth) -> dict[str, Tensor]:
+    def losses(self, outputs: list[CellOutputs], truth: GroundTruth) -> dict[str, Tensor]:
         stride, centers = (
             self.coder.stride,
             self.coder.encode(truth, *outputs[0].features.shape[2:]),
@@ -62,7 +63,7 @@ class FastCenterNetHead(CenterNetNetwork, HeatmapHead):
                 losses.update(branch.losses(stack, centers, truth, stride))
         return mean_over_stacks(by_stack)
 
-    def decode(self, outputs: list[StackOutputs]) -> dict[str, Tensor]:
+    def decode(self, outputs: list[CellOutputs]) -> dict[str, Tensor]:
         last: Outputs = outputs[-1]
         if self.test_cfg.get("flip"):
             mirrors = {name: m for branch in self.branches for name, m in branch.mirrors().items()}
@@ -84,7 +85,7 @@ class FastCenterNetHead(CenterNetNetwork, HeatmapHead):
 class _MeanOfMirrored(NamedTuple):
     """The outputs for a batch whose second half mirrors its first, as those of the first."""
 
-    both: StackOutputs
+    both: CellOutputs
     mirrors: Mapping[str, Mirror]
 
     def scores(self, name: str) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ..grid import Grid, Rows, rows_holding
 from ..ground_truth import GroundTruth, of_matched
+from ..losses import unreduced
 from ..networks import RepPointsNetwork, RepPointsOutputs
 from .base import best_pairs_by_level
 from .two_stage import TwoStageHead, count_positives
@@ -65,7 +66,7 @@ class FastRepPointsHead(RepPointsNetwork, TwoStageHead):
         unit = self.point_base_scale * grid.at(grid.strides, rows)[:, None]
         targets = of_matched(truth.boxes, matches, rows) / unit
         boxes = grid.boxes_in_pixels(self.pseudo_boxes(points), rows) / unit
-        terms = loss(boxes, targets, reduction_override="none")
+        terms = unreduced(loss, boxes, targets)
         if terms.ndim == 2:
             terms = terms.sum(1)
         return (terms * is_positive).sum() / count_positives(matches >= 0)

@@ -1,5 +1,8 @@
 """The 3x3, ReLU, 1x1 branch of the heatmap detectors, which can run at single cells."""
 
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
 import torch
 import torch.nn.functional as F
 from mmengine.model import bias_init_with_prob
@@ -7,7 +10,7 @@ from torch import Tensor, nn
 
 from .dense import on_rows
 
-HEAT_PRIOR = bias_init_with_prob(0.1)
+_HEAT_PRIOR = bias_init_with_prob(0.1)
 
 
 class CellBranch(nn.Sequential):
@@ -34,14 +37,59 @@ class CellBranch(nn.Sequential):
             return on_rows(self[2], self[1](hidden))
 
 
-def patches_at(features: Tensor, cells: Tensor, reach: int = 1) -> Tensor:
-    """The squares around (B, N, 2) cells, with zeros beyond the map: (B, N, side * side * C)."""
+def add_cell_branches(
+    owner: nn.Module,
+    outputs: Mapping[str, int],
+    in_channels: int,
+    hidden: int,
+    small_start: bool = False,
+) -> None:
+    """A branch `<name>_head` for each output, of so many channels. Names that end in "heatmap" are
+    logits. `small_start` starts the others' weights at N(0, 0.001²), not at PyTorch's defaults."""
+    for name, channels in outputs.items():
+        branch = CellBranch(in_channels, hidden, channels)
+        if name.endswith("heatmap"):
+            nn.init.constant_(branch[2].bias, _HEAT_PRIOR)
+        elif small_start:
+            for conv in (branch[0], branch[2]):
+                nn.init.normal_(conv.weight, std=0.001)
+                nn.init.zeros_(conv.bias)
+        owner.add_module(f"{name}_head", branch)
+
+
+class CellOutputs(NamedTuple):
+    """Computes an output only when it is asked for, and only where."""
+
+    features: Tensor
+    layers: nn.Module
+
+    def dense(self, name: str) -> Tensor:
+        """(B, channels, H, W)."""
+        return getattr(self.layers, f"{name}_head")(self.features)
+
+    def scores(self, name: str) -> Tensor:
+        return self.dense(name).sigmoid()
+
+    def at(self, cells: Tensor, *names: str) -> list[Tensor]:
+        """(B, N, channels) for each name, at (B, N, 2) cells."""
+        patches = patches_at(self.features, cells)
+        return [getattr(self.layers, f"{name}_head").at(patches) for name in names]
+
+
+def one_map_each(maps: Sequence[Tensor], stacks: int) -> Sequence[Tensor]:
+    if len(maps) != stacks:
+        raise ValueError(f"expected {stacks} feature maps (the head's num_stacks), got {len(maps)}")
+    return maps
+
+
+def patches_at(features: Tensor, cells: Tensor) -> Tensor:
+    """The 3x3 squares around (B, N, 2) cells, with zeros beyond the map: (B, N, 9 * C)."""
     batch, channels, height, width = features.shape
-    steps = torch.arange(-reach, reach + 1, device=cells.device)
+    steps = torch.arange(-1, 2, device=cells.device)
     x, y = (cells[..., 0, None] + steps)[..., None, :], (cells[..., 1, None] + steps)[..., None]
     is_inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
     images = torch.arange(batch, device=cells.device)[:, None, None, None]
     rows = (images * height + y % height) * width + x % width
     table = features.permute(0, 2, 3, 1).reshape(-1, channels)
     patches = table.index_select(0, rows.flatten()) * is_inside.view(-1, 1)
-    return patches.view(*cells.shape[:2], len(steps) ** 2 * channels)
+    return patches.view(*cells.shape[:2], 9 * channels)

@@ -25,3 +25,9 @@ def start_small(*layers: Any, bias: float = 0.0) -> None:
         nn.init.normal_(layer.weight, std=0.01)
         if getattr(layer, "bias", None) is not None:
             nn.init.constant_(layer.bias, bias)
+
+
+def start_normal(conv: Any, std: float | None) -> None:
+    """None keeps the signal's variance, which a narrow network without norms would lose at 0.01."""
+    nn.init.normal_(conv.weight, std=std or conv.weight[0].numel() ** -0.5)
+    nn.init.zeros_(conv.bias)

@@ -8,10 +8,8 @@ from mmcv.cnn import ConvModule
 from torch import Tensor, nn
 
 from ..grid import flatten_levels
-from ..layers.corner_pooling import CornerPooling
+from ..layers.corner_pooling import CORNERS, CornerPooling
 from ..layers.dense import PRIOR_LOGIT, start_small, tower
-
-_CORNERS = (("top", "left"), ("bottom", "right"))
 
 
 class VerificationOutputs(NamedTuple):
@@ -31,12 +29,10 @@ class VerificationNetwork(nn.Module):
         self.shared = tower(channels, channels, 1, **conv_module)
         self.foreground = nn.Conv2d(channels, num_classes, 1)
         self.embedding = ConvModule(channels, channels, 1, norm_cfg=norm_cfg)
-        outputs: list[Any] = [
-            nn.Conv2d(channels, 3, 3, padding=1) for _ in _CORNERS
-        ]  # heat, dx, dy
+        outputs: list[Any] = [nn.Conv2d(channels, 3, 3, padding=1) for _ in CORNERS]  # heat, dx, dy
         self.corners = nn.ModuleList(
-            nn.Sequential(CornerPooling(channels, corner_dim, directions, norm_cfg), output)
-            for directions, output in zip(_CORNERS, outputs, strict=True)
+            nn.Sequential(CornerPooling(channels, corner_dim, directions, norm_cfg, 1), output)
+            for directions, output in zip(CORNERS.values(), outputs, strict=True)
         )
         start_small(self.shared[0].conv, *outputs)
         start_small(self.foreground, bias=PRIOR_LOGIT)

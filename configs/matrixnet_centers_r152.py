@@ -1,0 +1,3 @@
+_base_ = "matrixnet_centers_r50.py"
+
+model = dict(backbone=dict(depth=152, init_cfg=dict(checkpoint="hf://timm/resnet152.tv_in1k")))

@@ -1,0 +1,206 @@
+"""Matrix Nets (Rashwan et al., 2019): corners that match by geometry, or plain centres."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from mmdet.registry import MODELS
+from mmengine.config import ConfigDict
+from torch import Tensor
+
+from ...geometry.boxes import box_centers, box_sizes, has_area
+from ..assigners.matrix_range import LAYERS_AN_OBJECT
+from ..coders.heatmaps import Bumps, Peaks, Radius, best_cells, local_maxima
+from ..coders.pairs import Keypoints, best_pairs, with_mirrored_pooled
+from ..ground_truth import GroundTruth
+from ..layers.corner_pooling import CORNERS
+from ..losses import unreduced
+from ..losses.focal import gaussian_focal_loss
+from ..matrix import BASE_STRIDE, Canvas
+from ..networks.matrixnet import MatrixNetwork, MatrixOutputs
+from .heatmap import HeatmapHead
+
+_RADIUS = Radius("exact", min_iou=0.3)
+_SIDE_MEAN, _SIDE_SPAN = 2.25, 1.5  # of the 1.5 to 3 cells from an object's centre to its sides
+
+
+class Assigned(NamedTuple):
+    """N pairs of an object and one of its layers. Lengths are in that layer's cells."""
+
+    boxes: Tensor  # (B, N, 4)
+    labels: Tensor  # (B, N)
+    regions: Tensor  # (B, N, 4): the layer on the canvas
+    is_pair: Tensor  # (B, N)
+
+    def nearest_cells(self, points: Tensor) -> Tensor:
+        return points.round().long().minimum(box_sizes(self.regions) - 1)
+
+    def mean(self, errors: Tensor) -> Tensor:
+        return (errors.sum(2) * self.is_pair).sum() / self.is_pair.sum().clamp(min=1)
+
+
+class _MatrixHead(MatrixNetwork, HeatmapHead):
+    def __init__(self, outputs: Mapping[str, int], test_cfg: ConfigDict, **network: Any) -> None:
+        super().__init__(outputs, **network)
+        self.test_cfg = test_cfg
+
+    def assigned(self, truth: GroundTruth, canvas: Canvas) -> Assigned:
+        boxes = truth.clipped_boxes(margin=1)
+        suits = self.assigner.layers_of(boxes).float()
+        is_pair, layers = suits.topk(min(LAYERS_AN_OBJECT, suits.shape[2]))
+        boxes = boxes[:, :, None] / self.assigner.strides.repeat(1, 2)[layers]
+        fields = (
+            boxes,
+            truth.labels[..., None].expand_as(layers),
+            canvas.regions[layers],
+            is_pair > 0,
+        )
+        return Assigned(*(field.flatten(1, 2) for field in fields))
+
+    def focal_loss(
+        self, outputs: MatrixOutputs, name: str, pairs: Assigned, cells: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The sum over all layers, for peaks at `cells` of the canvas; and the number of peaks."""
+        radii, largest = _RADIUS(box_sizes(pairs.boxes)), _RADIUS.largest(*outputs.canvas.largest)
+        logits = outputs.maps[name]
+        heat = Bumps(cells, radii, pairs.is_pair.float(), largest).draw(
+            pairs.labels, logits.shape, pairs.regions
+        )
+        terms = gaussian_focal_loss(logits, heat, heat == 1) * outputs.canvas.is_cell
+        return terms.sum(), (heat == 1).count_nonzero().clamp(min=1)
+
+    def peaks(self, scores: Tensor, canvas: Canvas) -> Peaks:
+        """The best of each layer: (B, L, K)."""
+        return best_cells(scores, self.test_cfg.peaks, canvas.cells_by_layer())
+
+    def best_of_view(self, found: dict[str, Tensor], canvas: Canvas) -> dict[str, Tensor]:
+        """Takes (B, L, N, ...) fields with boxes in their layers' cells. Gives the best in
+        pixels."""
+        found = dict(found, bboxes=found["bboxes"] * self.assigner.strides.repeat(1, 2)[:, None])
+        scores = found["scores"].flatten(1)
+        best = scores.topk(min(self.test_cfg.per_view, scores.shape[1])).indices
+        images = torch.arange(len(best), device=best.device)[:, None]
+        found = {name: values.flatten(1, 2)[images, best] for name, values in found.items()}
+        if self.test_cfg.get("flip"):
+            return with_mirrored_pooled(found, BASE_STRIDE * canvas.largest[1])
+        return found
+
+
+@MODELS.register_module()
+class MatrixCornerHead(_MatrixHead):
+    """Each corner regresses its distance to the centre. Two on one layer are a box if both
+    distances fit it.
+
+    Args:
+        distance_unit: In cells. The authors' is the side of the coarsest layer in training.
+    """
+
+    def __init__(
+        self,
+        num_classes: int,
+        loss_offset: ConfigDict,
+        loss_distance: ConfigDict,
+        train_cfg: ConfigDict | None,
+        distance_unit: float = 4,
+        **head: Any,
+    ) -> None:
+        channels = dict(heatmap=num_classes, offset=2, distance=2)
+        super().__init__(
+            {f"{c}_{name}": n for c in CORNERS for name, n in channels.items()}, **head
+        )
+        self.loss_offset, self.loss_distance = (
+            MODELS.build(loss_offset),
+            MODELS.build(loss_distance),
+        )
+        self.distance_unit = distance_unit
+
+    def losses(self, outputs: MatrixOutputs, truth: GroundTruth) -> dict[str, Tensor]:
+        pairs = self.assigned(truth, outputs.canvas)
+        distances = box_sizes(pairs.boxes) / (2 * self.distance_unit)
+        by_corner = []
+        for corner, points in zip(CORNERS, pairs.boxes.split(2, 2), strict=True):
+            cells = pairs.nearest_cells(points)
+            places = cells + pairs.regions[..., :2]
+            offset_errors = unreduced(
+                self.loss_offset, outputs.at(f"{corner}_offset", places), points - cells
+            )
+            # Before the authors' ReLU, behind which an output that starts below zero would stay.
+            distance_errors = unreduced(
+                self.loss_distance, outputs.at(f"{corner}_distance", places), distances
+            )
+            focal, peaks = self.focal_loss(outputs, f"{corner}_heatmap", pairs, places)
+            by_corner.append((focal, peaks, offset_errors, distance_errors))
+        focal, peaks, offset_errors, distance_errors = zip(*by_corner, strict=True)
+        return dict(
+            loss_heatmap=sum(focal) / peaks[0],
+            loss_offset=pairs.mean(torch.cat(offset_errors, 2)),
+            loss_distance=pairs.mean(torch.cat(distance_errors, 2)),
+        )
+
+    def decode(self, outputs: MatrixOutputs) -> dict[str, Tensor]:
+        (first, first_distances), (second, second_distances) = (
+            self._corners(outputs, c) for c in CORNERS
+        )
+        sizes = second.points[:, None] - first.points[:, :, None]  # (B * L, K, K, 2)
+        by_layer = sizes.view(-1, len(self.assigner.layers), sizes[0].numel() // 2, 2)
+        is_in_range = self.assigner.is_in_range(by_layer * self.assigner.strides[:, None])
+        is_match = self.matches(sizes, first_distances[:, :, None], second_distances[:, None])
+        found = best_pairs(
+            first, second, is_match & is_in_range.view_as(is_match), self.test_cfg.pairs
+        )
+        found = {name: values.unflatten(0, by_layer.shape[:2]) for name, values in found.items()}
+        return self.best_of_view(found, outputs.canvas)
+
+    def matches(self, sizes: Tensor, first: Tensor, second: Tensor) -> Tensor:
+        """Whether two corners' distances add up to the size of their box, and agree."""
+        errors = (1 - self.distance_unit * (first + second) / sizes).abs()
+        agree = (first - second).abs().sum(-1) <= self.test_cfg.max_disagreement
+        return (errors <= self.test_cfg.matching_threshold).all(-1) & agree
+
+    def _corners(self, outputs: MatrixOutputs, corner: str) -> tuple[Keypoints, Tensor]:
+        peaks = self.peaks(local_maxima(outputs.scores(f"{corner}_heatmap")), outputs.canvas)
+        cells = peaks.cells - outputs.canvas.regions[:, None, :2]
+        points = cells + outputs.at(f"{corner}_offset", peaks.cells)
+        distances = F.relu(outputs.at(f"{corner}_distance", peaks.cells))
+        fields = (field.flatten(0, 1) for field in (peaks.scores, peaks.labels, points))
+        return Keypoints(*fields), distances.flatten(0, 1)
+
+
+@MODELS.register_module()
+class MatrixCenterHead(_MatrixHead):
+    """The cell nearest to an object's centre regresses its distances to the four sides."""
+
+    def __init__(
+        self, num_classes: int, loss_sides: ConfigDict, train_cfg: ConfigDict | None, **head: Any
+    ) -> None:
+        super().__init__(dict(heatmap=num_classes, **dict.fromkeys(CORNERS, 2)), **head)
+        self.loss_sides = MODELS.build(loss_sides)
+
+    def _sides(self, outputs: MatrixOutputs, places: Tensor) -> Tensor:
+        return torch.cat([outputs.at(corner, places) for corner in CORNERS], -1)
+
+    def losses(self, outputs: MatrixOutputs, truth: GroundTruth) -> dict[str, Tensor]:
+        pairs = self.assigned(truth, outputs.canvas)
+        cells = pairs.nearest_cells(box_centers(pairs.boxes))
+        places = cells + pairs.regions[..., :2]
+        sides = torch.cat([cells - pairs.boxes[..., :2], pairs.boxes[..., 2:] - cells], 2)
+        errors = unreduced(
+            self.loss_sides, self._sides(outputs, places), (sides - _SIDE_MEAN) / _SIDE_SPAN
+        )
+        focal, peaks = self.focal_loss(outputs, "heatmap", pairs, places)
+        return dict(loss_heatmap=focal / peaks, loss_sides=pairs.mean(errors) / 2)
+
+    def decode(self, outputs: MatrixOutputs) -> dict[str, Tensor]:
+        peaks = self.peaks(outputs.scores("heatmap"), outputs.canvas)
+        cells = peaks.cells - outputs.canvas.regions[:, None, :2]
+        before, after = (self._sides(outputs, peaks.cells) * _SIDE_SPAN + _SIDE_MEAN).split(2, -1)
+        boxes = torch.cat([cells - before, cells + after], -1)
+        scores = peaks.scores * has_area(boxes)
+        found = dict(
+            scores=scores,
+            labels=peaks.labels,
+            bboxes=boxes,
+            corner_scores=torch.stack([scores] * 2, -1),
+        )
+        return self.best_of_view(found, outputs.canvas)
