@@ -12,11 +12,11 @@ from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
-import speed
+import timing
 import torch
 import torch.nn.functional as F
 import torchvision
-from speed import DEVICE, GPU, Step, milliseconds, print_header, print_row
+from timing import DEVICE, GPU, Step, milliseconds, print_header, print_row
 from torch import Tensor
 
 from mmdet_points.cli.settings import Settings
@@ -62,22 +62,21 @@ def peer_steps(batch: dict[str, list[Any]]) -> Iterator[Step]:
         ),
     ):
         for precision in ("fp32", "fp16") if GPU else ("fp32",):
-            yield speed.training_step(
+            yield timing.training_step(
                 Settings(CONFIG, [f"model.precision={precision}"]).cfg, batch
             )[1]
 
 
 def compare_steps(count: int, height: int, width: int) -> None:
-    batch = speed.random_batch(count, height, width)
-    peer, ours = (
-        speed.fastest(steps)[0] for steps in (peer_steps(batch), speed.our_steps(CONFIG, batch))
+    batch = timing.random_batch(count, height, width)
+    timing.print_comparison_header("LSNet R-50 training step", "On torchvision")
+    timing.compare(
+        f"{count} x {height} x {width}", peer_steps(batch), timing.our_steps(CONFIG, batch)
     )
-    print_header("LSNet R-50 training step", "On torchvision, ms", "Ours, ms", "Gain")
-    print_row(f"{count} x {height} x {width}", f"{peer:.0f}", f"{ours:.0f}", f"{peer / ours:.1f}x")
 
 
 def compare_pooling() -> None:
-    x = torch.randn(6, 128, 128, 128, device=DEVICE, dtype=speed.DTYPES[-1])
+    x = torch.randn(6, 128, 128, 128, device=DEVICE, dtype=timing.DTYPES[-1])
     x = x.contiguous(memory_format=torch.channels_last).requires_grad_()
 
     def both_ways(function: Any, *arguments: Any) -> float:
@@ -113,7 +112,7 @@ def main() -> None:
     parser.add_argument("--batch-size", type=int, default=2)
     parser.add_argument("--size", nargs=2, type=int, default=[800, 1344], metavar=("H", "W"))
     arguments = parser.parse_args()
-    speed.set_up()
+    timing.set_up()
     time_landmarks(arguments.data)
     compare_pooling()
     compare_steps(arguments.batch_size, *arguments.size)

@@ -2,7 +2,14 @@
 _base_ = ["_base_/centernet_3d.py", "_base_/slim_heatmaps.py", "_base_/kitti.py"]
 
 model = dict(
-    _base_.slim_trunk, bbox_head=dict(in_channels=16, feat_channels=32, coder=dict(slots=None))
+    _base_.slim_trunk,
+    bbox_head=dict(
+        in_channels=16,
+        feat_channels=32,
+        coder=dict(slots=None),
+        # Errors in metres would drown the heatmap's.
+        branches=dict(cuboid=dict(loss_depth=dict(loss_weight=0.1))),
+    ),
 )
 recipe = dict(min_images_seen=4000, num_classes=3)
 

@@ -16,9 +16,11 @@ from mmdet_points.cli import main, train
 from mmdet_points.cli.arguments import parse
 from mmdet_points.cli.running import drop_pretrained
 from mmdet_points.cli.settings import Settings
+from mmdet_points.datasets import read_annotations
 from mmdet_points.datasets.landmark_boxes import LandmarkBoxes
 from mmdet_points.geometry.boxes import box_centers, box_sizes
 from mmdet_points.geometry.landmarks import LANDMARKS
+from mmdet_points.models.ground_truth import GroundTruth
 from mmdet_points.stack import mmcv_ext
 
 ROOT = Path(__file__).parents[1]
@@ -107,7 +109,9 @@ def make_batch(*images, classes=1):
     inputs, samples = [], []
     for shape, boxes in images:
         boxes = torch.as_tensor(boxes, dtype=torch.float32).reshape(-1, 4)
-        sample = DetDataSample(metainfo=dict(img_shape=shape, ori_shape=shape, scale_factor=(1, 1)))
+        sample = DetDataSample(
+            metainfo=dict(img_shape=shape, ori_shape=shape, scale_factor=(1, 1), instances=[])
+        )
         sample.gt_instances = InstanceData(
             bboxes=with_landmarks(boxes), labels=torch.arange(len(boxes)) % classes
         )
@@ -120,6 +124,28 @@ def random_boxes(count, side, largest=None):
     """Boxes that start within a square image and may reach over its edge."""
     corners = torch.rand(count, 2) * side
     return torch.cat([corners, corners + 2 + torch.rand(count, 2) * (largest or side / 2)], 1)
+
+
+def truth_of(*images, shape=(128, 192), classes=1):
+    """The `GroundTruth` of lists of boxes."""
+    batch = make_batch(*((shape, boxes) for boxes in images), classes=classes)
+    for sample in batch["data_samples"]:
+        sample.set_metainfo(dict(pad_shape=shape))
+    return GroundTruth.of(batch["data_samples"], torch.device("cpu"), with_ignored=True)
+
+
+class Given(torch.nn.Module):
+    """Stands in for a `CellBranch`: some channels of the features are its outputs."""
+
+    def __init__(self, channels):
+        super().__init__()
+        self.channels = channels
+
+    def forward(self, features):
+        return features[:, self.channels]
+
+    def at(self, patches):
+        return patches.unflatten(2, (9, -1))[:, :, 4, self.channels]
 
 
 def losses_of(model, batch):
@@ -187,3 +213,24 @@ def copy_with_edits(source, target, edit, splits=("train", "val")):
             edit(content)
         (target / name).write_text(json.dumps(content))
     return target
+
+
+def assert_boxes_come_back(round_trip, least_share):
+    """Thin, tiny and huge boxes all do. Of real ones, those whose cell another takes do not."""
+    for box in (
+        [3, 200, 630, 203],
+        [300, 1, 302.5, 478],
+        [17.3, 21.6, 19.1, 23.9],
+        [0, 0, 638, 478],
+    ):
+        found = round_trip([box], (480, 640))
+        assert len(found) and (found - torch.tensor(box)).abs().max() < 1e-3, box
+    annotations = read_annotations(real_data("coco-mini") / "annotations/instances_val.json")
+    corners, returned = torch.from_numpy(annotations.corners()).float(), []
+    for image, objects in list(
+        zip(annotations.images, annotations.objects_by_image(), strict=True)
+    )[:40]:
+        if objects:
+            found = round_trip(corners[objects], image.size[::-1])
+            returned.append(((corners[objects, None] - found).abs().amax(2) < 1e-3).any(1))
+    assert torch.cat(returned).float().mean() >= least_share

@@ -19,10 +19,19 @@ def scores(work_dir, checkpoint, data, *flags, config=TINY):
 
 
 def test_test_repeats_the_best_validation_score(trained, shapes, tmp_path):
-    flags = ("--eval", "bbox", "--show-dir", tmp_path / "shown", "--out", tmp_path / "out.pkl")
+    flags = (
+        "--eval",
+        "bbox",
+        "fd",
+        "--show-dir",
+        tmp_path / "shown",
+        "--out",
+        tmp_path / "out.pkl",
+    )
     metrics = scores(tmp_path, trained / "best.pth", shapes, *flags)
     assert metrics["coco/bbox_mAP"] == read_checkpoint(trained / "best.pth")["meta"]["score"]
     assert metrics["coco/bbox_mAP_50"] > 0.02
+    assert metrics["coco/FD_50"] == pytest.approx(1 - metrics["coco/bbox_mAP_50"])
     assert len(list((tmp_path / "shown").glob("*.jpg"))) == 5
     predictions = pickle.loads((tmp_path / "out.pkl").read_bytes())
     assert predictions[0]["pred_instances"]["points"].shape[1:] == (9, 2)
@@ -96,9 +105,9 @@ def test_a_stock_config_trains_resumes_and_tests(shapes, tmp_path):
     run_command(*command, "--data", shapes, "--epochs", 1)
     run_command(*command, "--resume", "--epochs", 2)
     metrics = scores(
-        tmp_path, tmp_path / "run/epoch_2.pth", shapes, "--eval", "bbox", config=config
+        tmp_path, tmp_path / "run/epoch_2.pth", shapes, "--eval", "bbox", "fd", config=config
     )
-    assert 0 <= metrics["coco/bbox_mAP"] < 1
+    assert 0 <= metrics["coco/bbox_mAP"] < 1 and 0 < metrics["coco/FD"] <= 1
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from mmcv.transforms import Compose
 from mmdet.structures.bbox import HorizontalBoxes
 
 from mmdet_points.datasets import PointCocoDataset
+from mmdet_points.datasets.cutout import ObjectCutout
 from mmdet_points.datasets.transforms import Zoom
 from mmdet_points.datasets.warps import FitWidthWarp, RandomCropWarp
 from mmdet_points.geometry.boxes import bounds, box_centers, box_sizes, clamp_to
@@ -95,3 +96,17 @@ def test_the_camera_follows_every_transform(scenes, step):
         assert wrapped(cuboids[:, 6] - ray - labels["alphas"]).abs().max() < math.radians(1)
         is_to_scale.update(labels["is_to_scale"].tolist())
     assert is_to_scale == {True, "jitter_prob" not in step}
+
+
+def test_cutout_blackens_a_thin_strip_for_an_object_half_the_time_on_it():
+    np.random.seed(0)
+    image, on_object, thicknesses = np.ones((400, 400, 1), np.uint8), [], []
+    labels = dict(
+        gt_bboxes=HorizontalBoxes([[150, 150, 250, 250]]), gt_ignore_flags=np.zeros(1, bool)
+    )
+    for _ in range(300):
+        rows, columns, _ = (ObjectCutout()(dict(labels, img=image))["img"] == 0).nonzero()
+        on_object.append(max(abs(rows.mean() - 200), abs(columns.mean() - 200)) <= 50)
+        thicknesses.append(min(len(set(rows)), len(set(columns))))
+    assert np.mean(on_object) == pytest.approx(0.5 + 0.5 / 16, abs=0.08) and image.all()
+    assert np.median(thicknesses) == pytest.approx(10, abs=1)

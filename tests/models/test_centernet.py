@@ -15,11 +15,11 @@ from mmdet_points.geometry.cameras import cuboid_centers, lift, project
 from mmdet_points.models.coders.centers import CenterCoder
 from mmdet_points.models.coders.cuboids import decode_alphas, decode_depths, encode_alphas
 from mmdet_points.models.coders.joints import snapped_joints
-from mmdet_points.models.ground_truth import GroundTruth
 from mmdet_points.models.layers.cell_branch import CellOutputs
 from mmdet_points.models.necks import DLAUpNeck
 from tests.helpers import (
     CAMERA,
+    Given,
     assert_close,
     assert_same_detections,
     build_model,
@@ -31,6 +31,7 @@ from tests.helpers import (
     random_boxes,
     relu_with_a_continuous_slope,
     stock_config,
+    truth_of,
 )
 
 DEAD_PROJECTIONS = 41_728
@@ -66,20 +67,6 @@ def test_the_up_path_starts_bilinear_and_merges_as_published():
     )
 
 
-class Given(nn.Module):
-    """Stands in for a branch of the network: the features are the outputs themselves."""
-
-    def __init__(self, channels):
-        super().__init__()
-        self.channels = channels
-
-    def forward(self, features):
-        return features[:, self.channels]
-
-    def at(self, patches):
-        return patches.unflatten(2, (9, -1))[:, :, 4, self.channels]
-
-
 class Maps:
     """Outputs for a head that a test fills in by name, on a map of 32 x 48 cells."""
 
@@ -103,13 +90,6 @@ class Maps:
 
     def losses(self, truth):
         return self.head.losses([CellOutputs(self.features, self.layers)], truth)
-
-
-def truth_of(*images):
-    samples = make_batch(*(((128, 192), boxes) for boxes in images))["data_samples"]
-    for sample in samples:
-        sample.set_metainfo(dict(pad_shape=(128, 192)))
-    return GroundTruth.of(samples, torch.device("cpu"), with_ignored=True)
 
 
 def test_worked_box_both_ways():
@@ -224,7 +204,7 @@ def test_3d_losses_are_divided_by_slots_and_a_zoom_masks_only_depth_and_dimensio
     maps = Maps("centernet_3d_tiny.py", batch=2, **{"model.bbox_head.coder.slots": 50})
     truth = truth_of([[13, 10, 29, 18]], [])
     losses = maps.losses(truth)
-    assert losses["loss_depth"] == pytest.approx(19 / 100, rel=1e-5)
+    assert losses["loss_depth"] == pytest.approx(0.1 * 19 / 100, rel=1e-5)
     assert losses["loss_dimensions"] == pytest.approx(7.1 / 300)
     assert losses["loss_wh"] == pytest.approx(0.1 * 6 / 200)
     assert losses["loss_orientation"] == pytest.approx(2 * math.log(2) / 100 + 2 * 0.5)

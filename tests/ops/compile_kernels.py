@@ -8,7 +8,14 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from mmdet_points.ops import deform_kernels, deform_triton, pooling_kernels, pooling_triton
+from mmdet_points.ops import (
+    deform_kernels,
+    deform_triton,
+    pooling_kernels,
+    pooling_triton,
+    soft_nms_kernels,
+    soft_nms_triton,
+)
 
 NAMES = {torch.float32: "fp32", torch.float16: "fp16", torch.bfloat16: "bf16"}
 SINGLE = ("positions", "mask", "table_grad", "positions_grad", "mask_grad")
@@ -19,6 +26,8 @@ def compile_kernel(kernel, settings, dtype, masked, capability):
     constants = settings if masked else dict(settings, mask=None)
     types = dict.fromkeys(SINGLE, "*fp32") | dict(maps="*i32", records="*i8")
     types |= dict.fromkeys(("outputs", "samples", "lanes", "length", "inner"), "i32")
+    types |= dict.fromkeys(("plane", "count", "picks"), "i32") | dict(kept="*i64")
+    types |= dict.fromkeys(("threshold", "sigma", "min_score"), "fp32")
     types |= dict.fromkeys(constants, "constexpr")
     signature = {name: types.get(name, f"*{NAMES[dtype]}") for name in kernel.arg_names}
     aligned = {
@@ -49,6 +58,13 @@ def compile_all():
             kernel,
             torch.bfloat16,
             compile_kernel(kernel, settings, torch.bfloat16, True, capability),
+        )
+    for capability, method in itertools.product((80, 90), (1, 2)):
+        kernel, settings = soft_nms_kernels.pick, dict(soft_nms_triton.SETTINGS, METHOD=method)
+        yield (
+            kernel,
+            torch.float32,
+            compile_kernel(kernel, settings, torch.float32, True, capability),
         )
 
 

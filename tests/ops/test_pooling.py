@@ -1,8 +1,10 @@
+from functools import reduce
+
 import mmcv.ops
 import pytest
 import torch
 
-from mmdet_points.ops import corner_pool
+from mmdet_points.ops import center_pool, corner_pool
 from tests.helpers import needs_current_torch
 
 DIRECTIONS = ["top", "bottom", "left", "right"]
@@ -21,7 +23,7 @@ def naive(x, direction):
 def with_gradient(pool, x, direction):
     x = x.clone().requires_grad_()
     pooled = pool(x, direction)
-    pooled.backward(torch.arange(x.numel()).view(x.shape).remainder(7).to(x))
+    pooled.backward(torch.arange(pooled.numel()).view(pooled.shape).remainder(7).to(x))
     return pooled.detach().float().cpu(), x.grad.float().cpu()
 
 
@@ -32,6 +34,31 @@ def test_equals_a_loop_and_mmcv_with_ties(device, direction, shape):
     actual = with_gradient(corner_pool, x.to(device), direction)
     for reference in (naive, lambda x, direction: mmcv.ops.CornerPool(direction)(x)):
         torch.testing.assert_close(actual, with_gradient(reference, x, direction), rtol=0, atol=0)
+
+
+def test_worked_numbers():
+    x = torch.tensor([[[[1.0, 5, 2], [4, 0, 3], [2, 1, 6]]]])
+    top, left = corner_pool(x, "top"), corner_pool(x, "left")
+    assert top.flatten().tolist() == [4, 5, 6, 4, 1, 6, 2, 1, 6]
+    assert left.flatten().tolist() == [5, 5, 2, 4, 3, 3, 6, 6, 6]
+    assert center_pool(x).flatten().tolist() == [9, 10, 11, 8, 9, 10, 10, 11, 12]
+
+
+def test_center_pooling_equals_a_loop_with_ties_and_four_scans_without():
+    def loop(x, _):
+        best = []
+        for axis, values in zip((2, 3), x, strict=True):
+            lines = values.split(1, axis)
+            best.append(reduce(lambda held, line: torch.where(line > held, line, held), lines))
+        return sum(best)
+
+    def scans(x, _):
+        return naive(naive(x[0], "top"), "bottom") + naive(naive(x[1], "left"), "right")
+
+    shape = (2, 2, 3, 5, 7)
+    for x, reference in ((torch.randint(-2, 2, shape).float(), loop), (torch.randn(shape), scans)):
+        actual = with_gradient(lambda x, _: center_pool(*x), x, None)
+        torch.testing.assert_close(actual, with_gradient(reference, x, None), rtol=0, atol=0)
 
 
 @needs_current_torch

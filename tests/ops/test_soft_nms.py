@@ -1,11 +1,13 @@
 import math
+import sys
 
+import mmcv.ops
 import pytest
 import torch
 import torchvision
 
-from mmdet_points.ops import soft_nms
-from tests.helpers import random_boxes
+from mmdet_points.ops import backend, merge_boxes, soft_nms
+from tests.helpers import assert_close, needs_compiled_mmcv, random_boxes
 
 
 @pytest.mark.parametrize(
@@ -26,3 +28,79 @@ def test_the_naive_method_is_nms():
 def test_no_boxes():
     kept, scores = soft_nms(torch.zeros(0, 4), torch.zeros(0))
     assert kept.shape == scores.shape == (0,) and kept.dtype == torch.long
+
+
+def naive(boxes, scores, labels, corner_scores, method, min_score, exponent):
+    """One box at a time, with widths counted inclusively. Gives (index, score, merged box)."""
+    waiting, kept = dict(enumerate(scores.tolist())), []
+    widened = boxes + torch.tensor([0, 0, 1, 1])
+    ious = (torchvision.ops.box_iou(widened, widened) * (labels[:, None] == labels)).tolist()
+    while waiting:
+        best = max(waiting, key=waiting.get)
+        score, shares = waiting.pop(best), torch.eye(len(boxes))[best]
+        for other in list(waiting):
+            iou = ious[best][other]
+            factor = math.exp(-(iou**2) / 0.5) if method == "gaussian" else 1 - iou * (iou >= 0.3)
+            shares[other] = (1 - factor) ** exponent
+            waiting[other] *= factor
+            if waiting[other] < min_score:
+                del waiting[other]
+        weights = shares[:, None] * corner_scores[:, [0, 0, 1, 1]]
+        kept.append((best, score, (weights * boxes).sum(0) / weights.sum(0)))
+    return kept
+
+
+@pytest.mark.parametrize("method", ["linear", "gaussian"])
+def test_a_batch_of_classes_equals_a_loop(device, method, monkeypatch):
+    if not backend.TRITON_OBSTACLE:  # so that the kernel takes several blocks
+        monkeypatch.setitem(sys.modules["mmdet_points.ops.soft_nms_triton"].SETTINGS, "BLOCK", 32)
+    counts, limit = [70, 0, 9], 30
+    boxes, labels = random_boxes(3 * 70, 30).view(3, 70, 4), torch.randint(2, (3, 70))
+    corner_scores = torch.rand(3, 70, 2)
+    is_box = torch.arange(70) < torch.tensor(counts)[:, None]
+    scores = torch.where(is_box, corner_scores.mean(2), -torch.inf)
+    settings = dict(method=method, min_score=0.2, offset=1, labels=labels.to(device))
+    inputs = boxes.to(device), scores.to(device)
+    kept, lowered = soft_nms(*inputs, max_count=limit, **settings)
+    merged = merge_boxes(*inputs, kept, corner_scores.to(device), 2, **settings)
+    for image, count in enumerate(counts):
+        own = (values[image, :count] for values in (boxes, scores, labels, corner_scores))
+        expected = naive(*own, method, 0.2, 2)[:limit]
+        assert kept[image].tolist() == [i for i, _, _ in expected] + [-1] * (limit - len(expected))
+        for turn, (_, score, box) in enumerate(expected):
+            assert lowered[image, turn].item() == pytest.approx(score, abs=1e-5)
+            assert_close(merged[image, turn], box, 1e-5)
+
+
+@needs_compiled_mmcv
+@pytest.mark.parametrize("method", ["linear", "gaussian"])
+def test_the_best_of_all_classes_equal_mmcvs(method):
+    boxes, scores, labels = random_boxes(2000, 300), torch.rand(2000), torch.randint(5, (2000,))
+    expected, order = mmcv.ops.batched_nms(
+        boxes, scores, labels, dict(type="soft_nms", method=method)
+    )
+    kept, lowered = soft_nms(boxes, scores, method=method, labels=labels, max_count=100)
+    assert kept.equal(order[:100])
+    assert_close(lowered, expected[:100, 4], 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("second", "exponent", "score", "merged"),
+    [
+        ((0.8, 0.8), 10, 0.209719, (0.407806, 99.407806)),
+        ((0.8, 0.6), 6, 0.183504, (1.254435, 99.971286)),
+    ],
+    ids=["triplets", "matrixnet"],
+)
+def test_worked_merging(second, exponent, score, merged):
+    boxes, corners = (
+        torch.tensor([[0.0, 0, 99, 99], [10, 0, 109, 99]]),
+        torch.tensor([(0.9, 0.9), second]),
+    )
+    settings = dict(method="gaussian", offset=1)
+    kept, scores = soft_nms(boxes, corners.mean(1), **settings)
+    assert scores.tolist() == pytest.approx([0.9, score], abs=1e-6)
+    result = merge_boxes(boxes, corners.mean(1), kept, corners, exponent, **settings)
+    assert result.flatten().tolist() == pytest.approx(
+        [merged[0], 0, merged[1], 99, *boxes[1].tolist()], abs=1e-5
+    )
