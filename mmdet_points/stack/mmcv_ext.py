@@ -90,7 +90,7 @@ def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Ten
 
 @_operator
 def softnms(
-    boxes: Tensor, scores: Tensor, detections: Tensor, method: int, offset: int, **settings: float
+    boxes: Tensor, scores: Tensor, detections: Tensor, method: int, offset: int, **settings: Any
 ) -> Tensor:
     kept, scores = soft_nms(boxes, scores, method=METHODS[method], offset=offset, **settings)
     detections[: len(kept)] = torch.cat([boxes[kept], scores[:, None]], 1)

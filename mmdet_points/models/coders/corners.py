@@ -22,7 +22,8 @@ def corner_targets(
     dx, dy = (grid.locations[:, axis] - corners[..., axis, None] for axis in (0, 1))
     squared = torch.where(usable[:, None, None], dx * dx + dy * dy, torch.inf)  # (B, 2, G, P)
     is_object = has_area(boxes)[:, None, :, None]
-    radius = exact_radius(*box_sizes(boxes).unbind(-1), min_iou)[:, None, :, None]
+    width, height = box_sizes(boxes).unbind(-1)
+    radius = exact_radius(width, height, min_iou)[:, None, :, None]
     bumps = torch.exp(-squared / (2 * ((2 * radius + 1) / 6).square()))
     heat = torch.where(is_object & (squared < radius.square()), bumps, 0).amax(2)
 

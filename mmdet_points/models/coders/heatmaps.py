@@ -42,7 +42,7 @@ class Radius:
 
     def __call__(self, sizes: Tensor) -> Tensor:
         sizes = (sizes.detach().ceil() if self.round_up else sizes.detach()).clamp(min=0).double()
-        return _FORMULAS[self.formula](*sizes.unbind(-1), self.min_iou).long()
+        return _FORMULAS[self.formula](sizes[..., 0], sizes[..., 1], self.min_iou).long()
 
     def largest(self, height: int, width: int) -> int:
         """Of any object on a map."""

@@ -118,22 +118,19 @@ class MatrixCornerHead(_MatrixHead):
     def losses(self, outputs: MatrixOutputs, truth: GroundTruth) -> dict[str, Tensor]:
         pairs = self.assigned(truth, outputs.canvas)
         distances = box_sizes(pairs.boxes) / (2 * self.distance_unit)
-        by_corner = []
+        focal, offset_errors, distance_errors = [], [], []
         for corner, points in zip(CORNERS, pairs.boxes.split(2, 2), strict=True):
             cells = pairs.nearest_cells(points)
             places = cells + pairs.regions[..., :2]
-            offset_errors = unreduced(
-                self.loss_offset, outputs.at(f"{corner}_offset", places), points - cells
-            )
+            focal.append(self.focal_loss(outputs, f"{corner}_heatmap", pairs, places))
+            offsets = outputs.at(f"{corner}_offset", places)
+            offset_errors.append(unreduced(self.loss_offset, offsets, points - cells))
             # Before the authors' ReLU, behind which an output that starts below zero would stay.
-            distance_errors = unreduced(
-                self.loss_distance, outputs.at(f"{corner}_distance", places), distances
-            )
-            focal, peaks = self.focal_loss(outputs, f"{corner}_heatmap", pairs, places)
-            by_corner.append((focal, peaks, offset_errors, distance_errors))
-        focal, peaks, offset_errors, distance_errors = zip(*by_corner, strict=True)
+            predicted = outputs.at(f"{corner}_distance", places)
+            distance_errors.append(unreduced(self.loss_distance, predicted, distances))
+        (first, peaks), (second, _) = focal
         return dict(
-            loss_heatmap=sum(focal) / peaks[0],
+            loss_heatmap=(first + second) / peaks,
             loss_offset=pairs.mean(torch.cat(offset_errors, 2)),
             loss_distance=pairs.mean(torch.cat(distance_errors, 2)),
         )

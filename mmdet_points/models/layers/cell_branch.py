@@ -1,7 +1,7 @@
 """The 3x3, ReLU, 1x1 branch of the heatmap detectors, which can run at single cells."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -16,6 +16,8 @@ _HEAT_PRIOR = bias_init_with_prob(0.1)
 class CellBranch(nn.Sequential):
     """Its outputs are float32. In bf16, sizes would be off by pixels, and neighbouring scores
     would tie, so that one object had several peaks."""
+
+    __getitem__: Callable[[int], Any]
 
     def __init__(self, in_channels: int, hidden: int, outputs: int) -> None:
         super().__init__(

@@ -32,7 +32,7 @@ class _Subnet(nn.ModuleList):
         for conv in hidden:
             x = (conv(x) * is_cell).relu_()
         with torch.autocast(x.device.type, enabled=False):  # as in a `CellBranch`
-            return last(x.to(last.weight.dtype))
+            return last(x.float())
 
 
 class MatrixNetwork(nn.Module):

@@ -1,7 +1,7 @@
 """The layers of Keypoint Triplets: for each kind of keypoint, a pooling block and its branches."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mmcv.cnn import ConvModule
 from torch import Tensor, nn
@@ -14,7 +14,7 @@ class TripletOutputs(NamedTuple):
     """One stack's. A kind of keypoint is computed only when it is asked for."""
 
     features: Tensor
-    layers: nn.ModuleDict
+    layers: Any  # by kind: its `pooling` and its branches
 
     def of(self, kind: str) -> CellOutputs:
         """Of "top_left", "bottom_right" or "center"."""
