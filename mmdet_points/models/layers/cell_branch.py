@@ -1,6 +1,6 @@
 """The 3x3, ReLU, 1x1 branch of the heatmap detectors, which can run at single cells."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -17,8 +17,6 @@ class CellBranch(nn.Sequential):
     """Its outputs are float32. In bf16, sizes would be off by pixels, and neighbouring scores
     would tie, so that one object had several peaks."""
 
-    __getitem__: Callable[[int], Any]
-
     def __init__(self, in_channels: int, hidden: int, outputs: int) -> None:
         super().__init__(
             nn.Conv2d(in_channels, hidden, 3, padding=1),
@@ -26,17 +24,22 @@ class CellBranch(nn.Sequential):
             nn.Conv2d(hidden, outputs, 1),
         )
 
+    def layers(self) -> list[Any]:
+        return list(self)
+
     def forward(self, features: Tensor) -> Tensor:
-        hidden = self[1](self[0](features))
+        first, relu, last = self.layers()
+        hidden = relu(first(features))
         with torch.autocast(features.device.type, enabled=False):
-            return self[2](hidden.to(self[2].weight.dtype))
+            return last(hidden.to(last.weight.dtype))
 
     def at(self, patches: Tensor) -> Tensor:
         """What `forward` gives at the cells that `patches_at` read: (B, N, outputs)."""
-        weight = self[0].weight.permute(0, 2, 3, 1).flatten(1)
+        first, relu, last = self.layers()
+        weight = first.weight.permute(0, 2, 3, 1).flatten(1)
         with torch.autocast(patches.device.type, enabled=False):
-            hidden = F.linear(patches.to(weight.dtype), weight, self[0].bias)
-            return on_rows(self[2], self[1](hidden))
+            hidden = F.linear(patches.to(weight.dtype), weight, first.bias)
+            return on_rows(last, relu(hidden))
 
 
 def add_cell_branches(
@@ -50,10 +53,11 @@ def add_cell_branches(
     logits. `small_start` starts the others' weights at N(0, 0.001²), not at PyTorch's defaults."""
     for name, channels in outputs.items():
         branch = CellBranch(in_channels, hidden, channels)
+        first, _, last = branch.layers()
         if name.endswith("heatmap"):
-            nn.init.constant_(branch[2].bias, _HEAT_PRIOR)
+            nn.init.constant_(last.bias, _HEAT_PRIOR)
         elif small_start:
-            for conv in (branch[0], branch[2]):
+            for conv in (first, last):
                 nn.init.normal_(conv.weight, std=0.001)
                 nn.init.zeros_(conv.bias)
         owner.add_module(f"{name}_head", branch)
