@@ -15,7 +15,7 @@ model = dict(
             box=dict(type="BoxBranch", loss_wh=dict(l1, loss_weight=0.1), loss_offset=l1)
         ),
     ),
-    test_cfg=dict(max_per_img=100, score_thr=0.0, flip=False, nms=None),
+    test_cfg=dict(max_per_img=100, score_thr=0.0, flip=False),
 )
 
 # The other branches, and the option for the first.

@@ -10,10 +10,18 @@ _sigmas = dict(
     ankle=0.089,
 )
 _pairs = [(f"left_{part}", f"right_{part}") for part in _sigmas]
+_limbs = [("eye", "ear"), ("shoulder", "elbow"), ("elbow", "wrist")]
+_limbs += [("shoulder", "hip"), ("hip", "knee"), ("knee", "ankle")]
 coco_skeleton = dict(
     classes=["person"],
     joints=["nose", *sum(_pairs, ())],
-    bones=[],  # these come from the annotations
+    bones=[
+        *((f"{side}_{a}", f"{side}_{b}") for side in ("left", "right") for a, b in _limbs),
+        ("left_shoulder", "right_shoulder"),
+        ("left_hip", "right_hip"),
+        ("nose", "left_eye"),
+        ("nose", "right_eye"),
+    ],
     flip_pairs=_pairs,
     sigmas=[0.026, *sum(zip(_sigmas.values(), _sigmas.values(), strict=True), ())],
 )
@@ -27,4 +35,4 @@ coco_poses = dict(
         predicted=["bbox", "keypoints"],
     ),
 )
-del _sigmas, _pairs
+del _sigmas, _pairs, _limbs

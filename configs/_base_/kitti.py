@@ -6,6 +6,7 @@ train_dataloader = dict(
         type="PointCocoDataset",
         data_root="data/kitti",
         ann_file="ImageSets/train.txt",
+        neutral_regions=True,
         data_prefix=dict(img="training/image_2"),
         pipeline=[
             dict(type="LoadImageFromFile"),

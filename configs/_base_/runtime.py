@@ -4,11 +4,12 @@ default_scope = "mmdet"
 default_hooks = dict(
     runtime_info=dict(type="DeferredRuntimeInfoHook"),
     logger=dict(type="LoggerHook", interval=50),
-    checkpoint=dict(type="CheckpointHook", interval=1, max_keep_ckpts=2),
+    checkpoint=dict(type="AtomicCheckpointHook", interval=1, max_keep_ckpts=2),
 )
 custom_hooks = [
     dict(type="CompileHook"),
     dict(type="PointCheckpointHook"),
+    dict(type="EpochSeedHook"),
     dict(type="SyncBuffersHook"),  # so that every process validates the weights that are saved
 ]
 env_cfg = dict(

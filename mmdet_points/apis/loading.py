@@ -1,13 +1,14 @@
 """From a checkpoint to a model, with no download and no code run from the file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from mmdet.registry import MODELS, TASK_UTILS
+from mmdet.registry import MODELS, TASK_UTILS, TRANSFORMS
 from mmengine.config import Config
-from mmengine.registry import DefaultScope
+from mmengine.dataset import Compose
+from mmengine.registry import DefaultScope, Registry
 from torch import nn
 
 from ..engine.checkpoint_format import KEY, read_checkpoint
@@ -20,12 +21,24 @@ def load_detector(checkpoint: str | Path, device: str | torch.device = "cpu") ->
     if KEY not in content:
         raise UserError(f"{checkpoint} holds no config: it was not written by mmdet_points.")
     cfg = Config(content[KEY]["config"], format_python_code=False)
-    _require_registered(cfg.model, checkpoint)
+    _require_registered(cfg.model, checkpoint, (MODELS, MODELS.parent, TASK_UTILS))
     with DefaultScope.overwrite_default_scope("mmdet"):
         model = MODELS.build(cfg.model)
     load_weights(model, content, checkpoint)
     model.cfg, model.dataset_meta = cfg, {key: content[KEY][key] for key in ("classes", "skeleton")}
+    model.image_size = content[KEY].get("image_size")
     return model.to(device).eval()
+
+
+def pipeline_of(cfg: Config, source: str | Path) -> Compose:
+    """The steps that the config takes from a decoded test image to the model's input."""
+    dataset = (cfg.get("test_dataloader") or cfg.val_dataloader).dataset
+    while "pipeline" not in dataset:
+        dataset = dataset.dataset
+    steps = [step for step in dataset.pipeline if not step.type.startswith("Load")]
+    _require_registered(steps, source, (TRANSFORMS, TRANSFORMS.parent))
+    with DefaultScope.overwrite_default_scope("mmdet"):
+        return Compose(steps)
 
 
 def load_weights(model: nn.Module, content: Mapping[str, Any], source: str | Path) -> None:
@@ -48,19 +61,15 @@ def load_weights(model: nn.Module, content: Mapping[str, Any], source: str | Pat
     model.load_state_dict(given, strict=False)
 
 
-def _require_registered(node: Any, source: str | Path) -> None:
+def _require_registered(node: Any, source: str | Path, registries: Sequence[Registry]) -> None:
     """mmengine's `build` imports and calls any dotted name that it is given as a type."""
     if isinstance(node, Mapping):
         name = node.get("type")
-        if node.get("_scope_", "mmdet") != "mmdet" or not (name is None or _is_registered(name)):
+        is_known = isinstance(name, str) and any(name in known.module_dict for known in registries)
+        if node.get("_scope_", "mmdet") != "mmdet" or not (name is None or is_known):
             raise UserError(f"{source} names the type {name!r}, which is not registered.")
         # Initialisers never run here, and NMS is named in the same way but is not built.
         node = [value for key, value in node.items() if key not in ("init_cfg", "nms")]
     if isinstance(node, list | tuple):
         for value in node:
-            _require_registered(value, source)
-
-
-def _is_registered(name: Any) -> bool:
-    registries = (MODELS, MODELS.parent, TASK_UTILS)
-    return isinstance(name, str) and any(name in registry.module_dict for registry in registries)
+            _require_registered(value, source, registries)

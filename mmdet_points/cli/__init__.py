@@ -1,15 +1,38 @@
 """The commands, one module each. `python -m mmdet_points` and mim both come through `main`."""
 
+import os
+import traceback
 from collections.abc import Sequence
 from importlib import import_module
 
 from ..errors import UserError
 from .arguments import parse
 
+TRACEBACK = "MMDET_POINTS_TRACEBACK"
+
 
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = parse(argv)
     try:
         import_module(f"{__name__}.{arguments.command}").run(arguments)
-    except UserError as error:
-        raise SystemExit(f"error: {error}") from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
+    except Exception as error:
+        if os.environ.get(TRACEBACK) or (message := _explained(error)) is None:
+            raise
+        raise SystemExit(f"error: {message}") from None
+
+
+def _explained(error: Exception) -> str | None:
+    """For what the user can mend: the input, the machine or the config. Else it is our fault."""
+    if isinstance(error, UserError):
+        return (
+            str(error).rpartition("UserError: ")[2].strip()
+        )  # a worker's comes with its traceback
+    if isinstance(error, OSError) and error.errno:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    callers = {frame.name for frame in traceback.extract_tb(error.__traceback__)}
+    is_refusal = isinstance(error, AssertionError | KeyError | TypeError | ValueError)
+    if is_refusal and "build_from_cfg" in callers:
+        return f"The config cannot be built: {error} (set {TRACEBACK}=1 to see where)."
+    return None

@@ -1,16 +1,24 @@
 """Points a config at the user's data, and its model at the data's classes."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..datasets import Annotations, find_split, read_annotations
+import numpy as np
+
+from ..datasets import Annotations, read_annotations
+from ..datasets.held_out import is_held_out
 from ..errors import UserError
 from .settings import Settings
 
 COCO_CLASSES = 80  # what a published config says, unless its recipe differs: not the user's choice
 HEAD = "model.bbox_head"
 POSE_BRANCH = f"{HEAD}.branches.pose"
+_LIMITS = {
+    f"model.test_cfg.{name}": share
+    for name, share in dict(max_per_img=1, peaks=1, per_view=3, nms_pre=5, pairs=10).items()
+} | {"tta_model.voting.max_per_img": 1}  # each in multiples of the detections that are wanted
 OUR_METRICS = ("PointCocoMetric", "PointKittiMetric")
 
 
@@ -34,32 +42,6 @@ def dataset_key(settings: Settings, loop: str) -> str | None:
     return key if settings.get(f"{key}.type") in ("PointCocoDataset", "CocoDataset") else None
 
 
-def use_data(
-    settings: Settings, root: str, loops: Sequence[str], scored_split: str = "val"
-) -> None:
-    for loop in loops:
-        key = dataset_key(settings, loop)
-        metric = settings.get(f"{loop}_evaluator.type")
-        if key is None or not (loop == "train" or metric in (*OUR_METRICS, "CocoMetric")):
-            raise UserError(
-                f"--data needs {loop}_dataloader.dataset to be a CocoDataset, perhaps inside a "
-                "RepeatDataset or ClassBalancedDataset, scored by one CocoMetric. For other "
-                "configs, set the paths in the config."
-            )
-        split = find_split(root, "train" if loop == "train" else scored_split)
-        if split.annotations.suffix == ".txt" and settings.get(f"{key}.type") == "CocoDataset":
-            raise UserError(f"{root} has KITTI's layout, which stock's CocoDataset cannot read.")
-        if is_pose_model(settings):
-            split = split._replace(annotations=split.keypoints or split.annotations)
-        elif "keypoints" in tasks_of(settings):
-            settings.adapt(
-                f"{key}.keypoint_file", split.keypoints and str(split.keypoints), "--data"
-            )
-        settings.adapt(f"{key}.data_root", root)
-        settings.adapt(f"{key}.ann_file", str(split.annotations), "--data")
-        settings.adapt(f"{key}.data_prefix.img", f"{split.images}/", "--data")
-
-
 def file_of(settings: Settings, loop: str, option: str) -> Path | None:
     """A file that a loop's data set names, such as its "ann_file", within its `data_root`."""
     key = dataset_key(settings, loop)
@@ -73,8 +55,11 @@ def annotations_of(settings: Settings, loop: str) -> Annotations | None:
 
 
 def images_an_epoch(settings: Settings, annotations: Annotations) -> int:
-    subset = settings.get(f"{dataset_key(settings, 'train')}.indices") or annotations.images
-    count = abs(subset) if isinstance(subset, int) else len(subset)
+    key, count = dataset_key(settings, "train"), len(annotations.images)
+    if bound := settings.get(f"{key}.held_out.bound"):
+        count -= int(is_held_out(annotations, bound).sum())
+    if subset := settings.get(f"{key}.indices"):
+        count = abs(subset) if isinstance(subset, int) else len(subset)
     return count * (settings.get("train_dataloader.dataset.times") or 1)
 
 
@@ -88,6 +73,24 @@ def classes_in(settings: Settings, annotations: Annotations) -> Sequence[str]:
     if is_pose_model(settings) and annotations.skeleton:
         return annotations.skeleton["classes"]
     return annotations.default_classes()
+
+
+def fit_limits(settings: Settings, loops: Sequence[str], trained: Mapping[str, Any]) -> None:
+    """Makes room for the objects of dense images. `trained` is a checkpoint's `test_cfg`."""
+    task = "keypoints" if is_pose_model(settings) else "bbox"
+    files = [found for loop in loops if (found := annotations_of(settings, loop))]
+    if not (files and settings.is_ours):
+        return
+    counts = np.concatenate([found.objects_an_image(task) for found in files])
+    limit, most = max(found.detection_limit(task) for found in files), counts.max(initial=0)
+    for key, share in _LIMITS.items():
+        # CornerNet's 70 peaks fall short of COCO's few densest images too, and stay as published.
+        is_short = most > 100 or np.percentile([0, *counts], 99) * share > (
+            settings.get(key) or math.inf
+        )
+        needed = max(share * limit * is_short, trained.get(key.removeprefix("model.test_cfg."), 0))
+        if (settings.get(key) or math.inf) < needed and not settings.is_stated(key):
+            settings.adapt(key, int(needed), f"up to {most} objects in an image")
 
 
 def configured_classes(settings: Settings, loop: str) -> Sequence[str] | None:

@@ -35,8 +35,8 @@ def choose(settings: Settings, asked: Sequence[str] | None, out: str | None) -> 
             raise UserError("For a stock config, write JSON with test_evaluator.outfile_prefix.")
         if writer is None:
             raise UserError(
-                "--out takes a .pkl file, a .json file with COCO's scores, or a folder with "
-                f"KITTI's, not {out}."
+                f"--out {out} does not suit these scores. It takes a .json file with --eval bbox, "
+                "segm or keypoints, a folder with --eval kitti, and a .pkl file with any."
             )
         writer["json_file" if is_json else "out_dir"] = out
     if kind:

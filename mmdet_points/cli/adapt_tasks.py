@@ -26,7 +26,8 @@ def fit_to_data(settings: Settings, loops: Sequence[str]) -> None:
     if kept != tasks:
         settings.adapt(f"{HEAD}.tasks", kept, "the data labels no more")
     skeleton = skeleton_for(settings, poses) if "keypoints" in kept else None
-    _use(settings, skeleton, loops)
+    _use(settings, skeleton)
+    share_skeleton(settings, loops)
     if settings.get("val_evaluator.keypoint_min_area") and skeleton is not None:
         areas = poses.boxes[list(poses.keypoints), 2:].prod(1)
         if (areas <= settings.get("val_evaluator.keypoint_min_area")).mean() > 0.05:
@@ -48,7 +49,7 @@ def fit_to_checkpoint(settings: Settings, trained: Mapping[str, Any]) -> None:
     pose = head.get("branches", {}).get("pose") or head
     skeleton = pose.get("skeleton") or settings.get(_skeleton_key(settings))
     has_poses = "keypoints" in tasks_of(settings)
-    _use(settings, _with_choices(settings, skeleton) if has_poses else None, ["test"])
+    _use(settings, _with_choices(settings, skeleton) if has_poses else None)
 
 
 def _skeleton_key(settings: Settings) -> str:
@@ -85,13 +86,20 @@ def _with_choices(settings: Settings, found: Skeleton) -> Skeleton:
     return skeleton
 
 
-def _use(settings: Settings, skeleton: Skeleton | None, loops: Sequence[str]) -> None:
-    """Tells the head, the data sets and the evaluators the same."""
-    head, tasks = settings.get(HEAD), tasks_of(settings)
-    (settings.get(POSE_BRANCH) or head).skeleton = skeleton
+def _use(settings: Settings, skeleton: Skeleton | None) -> None:
+    (settings.get(POSE_BRANCH) or settings.get(HEAD)).skeleton = skeleton
     if skeleton is not None:
         settings.changes.append(f"{_skeleton_key(settings)}: {skeleton}")
-    for loop in loops:
+
+
+def share_skeleton(settings: Settings, loops: Sequence[str]) -> None:
+    """Tells the data sets and the evaluators the head's tasks and skeleton."""
+    head, tasks, skeleton = (
+        settings.get(HEAD),
+        tasks_of(settings),
+        settings.get(_skeleton_key(settings)),
+    )
+    for loop in loops if tasks else ():
         key = dataset_key(settings, loop)
         is_ours = loop == "train" or settings.get(f"{loop}_evaluator.type") == "PointCocoMetric"
         if key is None or settings.get(f"{key}.type") != "PointCocoDataset" or not is_ours:

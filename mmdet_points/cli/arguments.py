@@ -4,6 +4,8 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
+_PRECISIONS = ("auto", "fp32", "fp16", "bf16")
+
 
 def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("mmdet_points")
@@ -11,6 +13,12 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
 
     train = commands.add_parser("train", help="train a model")
     _add_run_arguments(train)
+    train.add_argument(
+        "--val-data",
+        type=_absolute,
+        metavar="PATH",
+        help="default: found beside --data, or held out of it",
+    )
     train.add_argument("--epochs", type=_positive, help="the length of the run")
     train.add_argument(
         "--resume",
@@ -43,13 +51,61 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
         metavar="PATH",
         help="write COCO's results (.json), mmdet's (.pkl) or KITTI's (a folder)",
     )
-    test.add_argument("--split", help="the split of --data to read; default: val")
-    test.add_argument("--no-compile", action="store_true", help=argparse.SUPPRESS)
+    test.add_argument("--split", help="the split of --data to read, or all; default: val")
+    test.add_argument("--no-compile", action="store_true", help="do not replay CUDA graphs")
 
-    check = commands.add_parser("check_data", help="describe a data set, and the scores it allows")
-    check.add_argument("config", nargs="?", default="lsnet_pose_r50_fpn.py", help="for the sigmas")
-    check.add_argument("--data", metavar="DIR", default="data/coco")
-    check.add_argument("--split", default="val")
+    predict = commands.add_parser("predict", help="run a checkpoint on images and videos")
+    predict.add_argument("checkpoint")
+    predict.add_argument(
+        "inputs", nargs="+", metavar="input", help="images, videos, folders or patterns"
+    )
+    predict.add_argument("--out-dir", metavar="DIR", help="default: a new one under work_dirs/")
+    predict.add_argument(
+        "--calib", metavar="PATH", help="for 3D: a KITTI calibration file, or their folder"
+    )
+    predict.add_argument("--min-score", type=float, default=0.3, help="default: %(default)s")
+    predict.add_argument("--no-pictures", dest="pictures", action="store_false")
+    predict.add_argument(
+        "--no-heatmaps", dest="heatmaps", action="store_false", help="in the pictures"
+    )
+    predict.add_argument("--batch-size", type=_positive)
+    predict.add_argument("--device", help="default: cuda, if there is one")
+    predict.add_argument("--precision", choices=_PRECISIONS, default="auto")
+
+    export = commands.add_parser("export", help="write a checkpoint as ONNX")
+    export.add_argument("checkpoint")
+    export.add_argument("--out", metavar="FILE", default="model.onnx", help="default: %(default)s")
+    export.add_argument(
+        "--size",
+        nargs=2,
+        type=_positive,
+        metavar=("WIDTH", "HEIGHT"),
+        help="of the images; default: that of --image, or of most training images",
+    )
+    export.add_argument(
+        "--image", metavar="FILE", help="to check the model on; default: a drawn scene"
+    )
+
+    convert = commands.add_parser(
+        "convert", help="take over the weights of mmdet or of a paper's authors"
+    )
+    convert.add_argument("config", help="ours, of the same model")
+    convert.add_argument("checkpoint")
+    convert.add_argument("--out", metavar="FILE", required=True)
+    convert.add_argument(
+        "--classes", nargs="+", metavar="NAME", help="default: the checkpoint's, or the paper's"
+    )
+    _add_overrides(convert)
+
+    check = commands.add_parser(
+        "check_data", help="describe a data set, and what a model makes of it"
+    )
+    check.add_argument("config", nargs="?", default="reppoints_r50_fpn.py")
+    _add_data_arguments(check)
+    check.add_argument("--split", help="default: train and val, and val for the scores below")
+    check.add_argument(
+        "--out", metavar="FILE", help="for the picture; default: a new one under work_dirs/"
+    )
     check.add_argument(
         "--contour-points",
         nargs="+",
@@ -79,16 +135,23 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
 
 def _add_run_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", help="a config file, or the name of one of ours")
-    parser.add_argument(
-        "--data", type=_absolute, metavar="DIR", help="a data set in COCO's or KITTI's layout"
-    )
+    _add_data_arguments(parser)
     parser.add_argument("--batch-size", type=_positive, help="images a step, in each process")
     parser.add_argument("--work-dir", metavar="DIR", help="default: a new one under work_dirs/")
-    parser.add_argument("--precision", choices=("auto", "fp32", "fp16", "bf16"))
+    parser.add_argument("--precision", choices=_PRECISIONS)
     parser.add_argument("--amp", action="store_true", help="mixed precision for a stock config")
     _add_overrides(parser)
     parser.add_argument("--launcher", choices=("none", "pytorch", "slurm", "mpi"), default="none")
     parser.add_argument("--local-rank", "--local_rank", type=int, help=argparse.SUPPRESS)
+
+
+def _add_data_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--data", type=_absolute, metavar="PATH", help="a data set's folder, or its COCO JSON file"
+    )
+    parser.add_argument(
+        "--images", type=_absolute, metavar="DIR", help="default: found near the annotations"
+    )
 
 
 def _add_overrides(parser: argparse.ArgumentParser) -> None:

@@ -6,62 +6,97 @@ from pathlib import Path
 import numpy as np
 from terminaltables import AsciiTable
 
-from ..datasets import Annotations, find_split, read_annotations
-from ..datasets.images import checked_sizes
+from ..datasets import Annotations, read_annotations
+from ..datasets.images import checked_images
+from ..datasets.layout import find_annotations, find_images
 from ..errors import UserError
 from ..evaluation.bounds import Sizes, contour_bound, keypoint_bound
 from ..evaluation.scoring import Scores
 from ..geometry.landmarks import LANDMARKS
 from ..models.coders.lsnet import MIN_CONTOUR_POINTS
+from . import check_targets
+from .adapt_data import tasks_of
 from .adapt_tasks import skeleton_for
 from .settings import Settings
 
+_SIZE_LIMITS = (32**2, 96**2)  # COCO's, between small, medium and large
+
 
 def run(arguments: Namespace) -> None:
+    arguments.data = arguments.data or "data/coco"
+    if arguments.contour_points or arguments.keypoint_noise:
+        _print_scores(arguments)
+        return
+    splits = [arguments.split] if arguments.split else ["train", "val"]
+    for path, keypoints in dict.fromkeys(
+        find_annotations(arguments.data, split) for split in splits
+    ):
+        annotations = _described(path)
+        if keypoints:
+            _described(keypoints)
+        folder = _images(annotations, arguments)
+        usable = sum(file is not None for file in checked_images(annotations.images, folder))
+        print(f"{usable} of its {len(annotations.images)} images are usable, in {folder}\n")
+    if "train" in splits:
+        check_targets.run(arguments)
+
+
+def _images(annotations: Annotations, arguments: Namespace) -> Path:
+    return Path(arguments.images or find_images(annotations, arguments.data))
+
+
+def _described(path: Path) -> Annotations:
+    found = read_annotations(path, LANDMARKS)
+    objects, sizes = ~found.crowds, np.digitize(found.areas, _SIZE_LIMITS)
+    kinds = dict(
+        objects=objects,
+        **{n: objects & (sizes == i) for i, n in enumerate(("small", "medium", "large"))},
+    )
+    kinds |= dict(crowds=found.crowds, masks=list(found.masks), poses=list(found.keypoints))
+    counts = [
+        np.bincount(found.class_indices[k], minlength=len(found.classes)) for k in kinds.values()
+    ]
+    rows = [list(row) for row in zip(found.classes, *counts, strict=True)]
+    print(f"{found.summary()}\n{AsciiTable([['class', *kinds], *rows]).table}", flush=True)
+    found.problems.report()
+    return found
+
+
+def _print_scores(arguments: Namespace) -> None:
     if min(arguments.contour_points or [MIN_CONTOUR_POINTS]) < MIN_CONTOUR_POINTS:
         raise UserError(f"A contour needs at least {MIN_CONTOUR_POINTS} points.")
-    split = find_split(arguments.data, arguments.split)
-    annotations = read_annotations(split.annotations, LANDMARKS)
-    poses = read_annotations(split.keypoints or split.annotations, LANDMARKS)
-    for found in {annotations.path: annotations, poses.path: poses}.values():
-        print(_summary(found))
-    if not (arguments.contour_points or arguments.keypoint_noise):
-        checked_sizes(annotations.images, split.images)
-        print(f"All images in {split.images} are there, at their stated sizes.")
-
+    path, keypoints = find_annotations(arguments.data, arguments.split or "val")
     if counts := arguments.contour_points:
-        bound = partial(contour_bound, annotations, _sizes(annotations, "segm", split.images))
+        annotations = _described(path)
+        bound = partial(contour_bound, annotations, _sizes(annotations, "segm", arguments))
         _print_bounds("contour points", "mask", counts, bound)
     if errors := arguments.keypoint_noise:
-        sizes = _sizes(poses, "keypoints", split.images)
-        sigmas = skeleton_for(Settings(arguments.config, arguments.cfg_options), poses)["sigmas"]
+        poses, settings = (
+            _described(keypoints or path),
+            Settings(arguments.config, arguments.cfg_options),
+        )
+        if "keypoints" not in tasks_of(settings):  # a pose config knows COCO's sigmas
+            settings = Settings("lsnet_pose_r50_fpn.py", arguments.cfg_options)
+        sizes, sigmas = (
+            _sizes(poses, "keypoints", arguments),
+            skeleton_for(settings, poses)["sigmas"],
+        )
         print(f"Sigmas: {sigmas}")
         bound = partial(keypoint_bound, poses, sizes, sigmas=sigmas)
         _print_bounds("error, pixels", "keypoint", errors, bound)
 
 
-def _sizes(annotations: Annotations, task: str, folder: Path) -> Sizes:
+def _sizes(annotations: Annotations, task: str, arguments: Namespace) -> Sizes:
     """Where the file states all sizes, the images need not be there."""
     if task not in annotations.labelled:
         raise UserError(f"{annotations.path} has no labels for {task}.")
-    sizes = [image.size for image in annotations.images if image.size]
-    if len(sizes) < len(annotations.images):
-        sizes = checked_sizes(annotations.images, folder)
-    return {image.id: size[::-1] for image, size in zip(annotations.images, sizes, strict=True)}
-
-
-def _summary(annotations: Annotations) -> str:
-    kinds = (
-        np.arange(len(annotations.boxes)),
-        list(annotations.masks),
-        list(annotations.keypoints),
-    )
-    counts = [
-        np.bincount(annotations.class_indices[k], minlength=len(annotations.classes)) for k in kinds
-    ]
-    rows = [list(row) for row in zip(annotations.classes, *counts, strict=True)]
-    table = AsciiTable([["class", "boxes", "masks", "poses"], *rows]).table
-    return f"{annotations.path}: {len(annotations.images)} images\n{table}"
+    sizes = [image.size for image in annotations.images]
+    if not all(sizes):
+        files = checked_images(annotations.images, _images(annotations, arguments))
+        sizes = [file and file.size for file in files]
+    return {
+        image.id: size[::-1] for image, size in zip(annotations.images, sizes, strict=True) if size
+    }
 
 
 def _print_bounds(

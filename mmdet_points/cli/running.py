@@ -81,4 +81,6 @@ def build_runner(settings: Settings) -> Runner:
     runner = RUNNERS.build(cfg) if "runner_type" in cfg else Runner.from_cfg(cfg)
     for change in settings.changes:
         runner.logger.info(f"Set {change}")
+    for finding in settings.findings:
+        runner.logger.info(finding)
     return runner

@@ -17,9 +17,15 @@ class Settings:
     def __init__(self, config: str, overrides: list[str]) -> None:
         self.path = _find_config(config)
         self.name = self.path.stem
-        self.cfg = Config.fromfile(self.path)
+        try:
+            self.cfg = Config.fromfile(self.path)
+        except Exception as error:  # it is a program of the user's
+            raise UserError(
+                f"{self.path} cannot be loaded: {type(error).__name__}: {error}"
+            ) from error
         self.overrides: dict[str, Any] = {}
         self.changes: list[str] = []
+        self.findings: list[str] = []  # about the data
         self.override(overrides)
 
     def override(self, assignments: list[str]) -> None:
@@ -27,7 +33,10 @@ class Settings:
         parsed = Namespace()
         DictAction([], "values")(None, parsed, assignments)
         self.overrides.update(parsed.values)
-        self.cfg.merge_from_dict(parsed.values)
+        try:
+            self.cfg.merge_from_dict(parsed.values)
+        except (KeyError, TypeError) as error:
+            raise UserError(f"--cfg-options do not fit the config: {error}") from error
 
     def get(self, key: str) -> Any:
         node: Any = self.cfg

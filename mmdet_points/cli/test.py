@@ -9,7 +9,7 @@ from mmengine.dist import is_main_process
 from ..apis import load_weights
 from ..engine.checkpoint_format import KEY, classes_of, read_checkpoint
 from ..errors import UserError
-from . import adapt_data, adapt_metrics, adapt_tasks, running, work_dirs
+from . import adapt_data, adapt_metrics, adapt_tasks, running, sources, work_dirs
 from .settings import Settings
 
 
@@ -41,11 +41,20 @@ def configure(settings: Settings, arguments: Namespace, checkpoint: dict[str, An
     cfg = settings.cfg
     cfg.update(load_from=None, resume=False)
     running.drop_pretrained(cfg.model)
+    trained = checkpoint.get(KEY, {}).get("config", {})
+    adapt_tasks.fit_to_checkpoint(settings, trained)
+    if settings.is_ours and trained.get("model", {}).get("type") == "PointDetector":
+        for name in ("mean", "std", "bgr_to_rgb", "pad_with_mean"):  # a converted one has its own
+            if (value := trained["model"]["data_preprocessor"].get(name)) is not None:
+                settings.adapt(f"model.data_preprocessor.{name}", value, "the checkpoint's")
+    if settings.is_ours and arguments.no_compile:
+        settings.adapt("model.cuda_graphs", False)
     if arguments.data:
-        adapt_data.use_data(settings, arguments.data, ["test"], arguments.split or "val")
-    elif arguments.split:
-        raise UserError("--split needs --data.")
-    adapt_tasks.fit_to_checkpoint(settings, checkpoint.get(KEY, {}).get("config", {}))
+        sources.use_for_testing(settings, arguments, trained.get("held_out"))
+    elif arguments.split or arguments.images:
+        raise UserError("--split and --images need --data.")
+    adapt_tasks.share_skeleton(settings, ["test"])
+    adapt_data.fit_limits(settings, ["test"], trained.get("model", {}).get("test_cfg") or {})
     annotations = adapt_data.annotations_of(settings, "test")
     if annotations is not None and (arguments.data or settings.is_ours):
         named = classes_of(checkpoint) or adapt_data.configured_classes(settings, "test")

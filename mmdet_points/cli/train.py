@@ -1,24 +1,36 @@
+import re
 from argparse import Namespace
 from pathlib import Path
 
-from mmengine.dist import get_world_size
+from mmengine.dist import get_world_size, is_main_process
 
 from ..engine.checkpoint_format import KEY, classes_of, read_checkpoint
 from ..engine.checkpoints import BEST
 from ..errors import UserError
-from . import adapt_data, adapt_schedule, adapt_tasks, running, work_dirs
+from . import adapt_data, adapt_schedule, adapt_tasks, running, sources, summary, work_dirs
 from .settings import Settings
 
 # A resumed run takes these flags from its checkpoint, unless they are given again. Then they also
 # replace a remembered --cfg-options entry for their key.
 REMEMBERED = dict(
     data=None,
+    val_data=None,
+    images=None,
     epochs="train_cfg.max_epochs",
     batch_size="train_dataloader.batch_size",
     precision="model.precision",
     amp=None,
     no_compile=None,
     auto_scale_lr=None,
+)
+_PLAIN_TEXT = (
+    "load_from",
+    "checkpoint",
+    "_file",
+    "data_root",
+    "data_prefix.img",
+    "classes",
+    "_dir",
 )
 
 
@@ -31,7 +43,10 @@ def run(arguments: Namespace) -> None:
         raise UserError(f"The run had the classes {trained_classes}, but the data has {classes}.")
     settings.cfg.work_dir = str(work_dir or work_dirs.new_work_dir(settings.name))
     runner = running.build_runner(settings)
+    sources.record_held_out(settings)
     runner.train()
+    if is_main_process():
+        summary.write(runner)
     runner.logger.info(f"The trained model is {Path(settings.cfg.work_dir, BEST)}")
 
 
@@ -40,7 +55,9 @@ def configure(settings: Settings, arguments: Namespace) -> list[str] | None:
     cfg = settings.cfg
     loops = [loop for loop in ("train", "val") if cfg.get(f"{loop}_dataloader")]
     if arguments.data:
-        adapt_data.use_data(settings, arguments.data, loops)
+        sources.use_for_training(settings, arguments, loops)
+    elif arguments.val_data or arguments.images:
+        raise UserError("--val-data and --images need --data.")
     cfg.command = {name: getattr(arguments, name) for name in (*REMEMBERED, "cfg_options")}
     if arguments.batch_size:
         settings.adapt("train_dataloader.batch_size", arguments.batch_size, "--batch-size")
@@ -52,6 +69,7 @@ def configure(settings: Settings, arguments: Namespace) -> list[str] | None:
         adapt_tasks.fit_to_data(settings, loops)
         adapt_data.use_classes(settings, classes, loops)
         adapt_data.score_against_own_file(settings, "val")
+        adapt_data.fit_limits(settings, loops, {})
     if annotations is not None and annotations.images and "recipe" in cfg:
         images = adapt_data.images_an_epoch(settings, annotations)
         adapt_schedule.fit_recipe(settings, images, get_world_size(), arguments.epochs)
@@ -62,6 +80,10 @@ def configure(settings: Settings, arguments: Namespace) -> list[str] | None:
 
     running.use_precision(settings, arguments, "train")
     running.fit_loaders(settings, loops)
+    if settings.get("default_hooks.checkpoint.type") in (None, "CheckpointHook"):
+        is_local = "://" not in (settings.get("default_hooks.checkpoint.out_dir") or "")
+        if is_local and settings.get("default_hooks.checkpoint") is not None:
+            settings.adapt("default_hooks.checkpoint.type", "AtomicCheckpointHook")
     settings.add_hook("PointCheckpointHook")
     if arguments.no_compile:
         cfg.custom_hooks = [hook for hook in cfg.custom_hooks if hook["type"] != "CompileHook"]
@@ -77,6 +99,19 @@ def _chosen_work_dir(settings: Settings, arguments: Namespace) -> Path | None:
     if named := arguments.work_dir or settings.cfg.get("work_dir"):
         return Path(named)
     return work_dirs.latest_work_dir(settings.name) if arguments.resume == "auto" else None
+
+
+def _harmless(option: str) -> str:
+    """mmengine imports and calls dotted names, and mmcv evaluates some text. A checkpoint must
+    not."""
+    key, _, value = option.partition("=")
+    may_be_code = re.search(r"[^\W\d]\w*\s*[.(]", value) and not key.endswith(_PLAIN_TEXT)
+    if may_be_code or "scope" in key:
+        raise UserError(
+            f"The checkpoint asks for --cfg-options {option}, which could run code. If it is "
+            "yours, pass it again."
+        )
+    return option
 
 
 def _resume(settings: Settings, arguments: Namespace, work_dir: Path | None) -> list[str] | None:
@@ -98,9 +133,12 @@ def _resume(settings: Settings, arguments: Namespace, work_dir: Path | None) -> 
             f"{source} holds no optimiser state to resume. To start a new run from its weights, "
             f"pass --cfg-options load_from={source}."
         )
-    earlier = checkpoint.get(KEY, {}).get("config", {}).get("command", {})
+    trained = checkpoint.get(KEY, {}).get("config", {})
+    earlier, settings.cfg.held_out = trained.get("command", {}), trained.get("held_out")
     replaced = {key for name, key in REMEMBERED.items() if getattr(arguments, name)}
     kept = [o for o in earlier.get("cfg_options", ()) if o.partition("=")[0] not in replaced]
+    given = {option.partition("=")[0] for option in arguments.cfg_options}
+    kept = [_harmless(option) for option in kept if option.partition("=")[0] not in given]
     arguments.cfg_options = [*kept, *arguments.cfg_options]
     for name in REMEMBERED:
         setattr(arguments, name, getattr(arguments, name) or earlier.get(name))

@@ -1,5 +1,7 @@
 """Where a run writes. No run overwrites the checkpoints of another."""
 
+import re
+import zipfile
 from pathlib import Path
 
 from mmengine.dist import broadcast_object_list, is_main_process
@@ -37,9 +39,16 @@ def latest_work_dir(name: str) -> Path:
 
 
 def last_checkpoint(work_dir: Path) -> Path | None:
-    """The checkpoint that mmengine last finished writing, even if the folder has since moved."""
+    """The last that was written whole, even if the folder has since moved."""
+    numbered = [
+        path for path in work_dir.glob("*.pth") if re.fullmatch(r"(epoch|iter)_\d+", path.stem)
+    ]
+    candidates = sorted(numbered, key=lambda path: -int(path.stem.partition("_")[2]))
     pointer = work_dir / "last_checkpoint"
-    return work_dir / Path(pointer.read_text().strip()).name if pointer.exists() else None
+    if pointer.exists():
+        candidates.insert(0, work_dir / Path(pointer.read_text().strip()).name)
+    # A copy may have been cut short. A checkpoint is a zip file, which ends with its index.
+    return next((path for path in candidates if path.is_file() and zipfile.is_zipfile(path)), None)
 
 
 def require_no_checkpoints(work_dir: Path, resuming: bool) -> None:

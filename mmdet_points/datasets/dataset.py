@@ -1,16 +1,20 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
+import numpy as np
 from mmdet.datasets import BaseDetDataset
 from mmdet.registry import DATASETS
 
 from ..errors import UserError
 from ..geometry.landmarks import CONTOUR_POINTS, mirror_order
 from .annotations import read_annotations
-from .images import checked_sizes
+from .held_out import is_held_out
+from .images import checked_images
 from .kitti import KittiAnnotations
 from .landmarks import landmarks_of
+from .pixels import with_our_loader
 from .records import Annotations
 
 
@@ -24,6 +28,9 @@ class PointCocoDataset(BaseDetDataset):
     Args:
         tasks: Those whose landmarks to prepare, for `LoadLandmarks`.
         keypoint_file: Where the keypoints are, if not in `ann_file`.
+        held_out: Keeps only the held-out images of that `bound`, if `part` is "val", or the others.
+        neutral_regions: Gives KITTI's DontCare regions and lookalikes as crowds. They are otherwise
+            background, since some heads learn crowds as objects.
     """
 
     def __init__(
@@ -31,15 +38,19 @@ class PointCocoDataset(BaseDetDataset):
         tasks: Sequence[str] = (),
         contour_points: int = CONTOUR_POINTS,
         keypoint_file: str | None = None,
+        held_out: Mapping[str, Any] | None = None,
+        neutral_regions: bool = False,
+        pipeline: Sequence[Any] = (),
         **base: Any,
     ) -> None:
         self.tasks, self.contour_points, self.keypoint_file = tasks, contour_points, keypoint_file
-        super().__init__(**base)
+        self.held_out, self.neutral_regions = held_out, neutral_regions
+        super().__init__(pipeline=with_our_loader(pipeline), **base)
 
     def load_data_list(self) -> list[dict[str, Any]]:
         annotations = read_annotations(self.ann_file, self.tasks)
         classes = self._metainfo.setdefault("classes", annotations.default_classes())
-        if isinstance(annotations, KittiAnnotations):
+        if self.neutral_regions and isinstance(annotations, KittiAnnotations):
             annotations = annotations.with_neutral_regions(classes)
         self._check_classes(annotations, classes)
         labels = annotations.labels_for(classes)
@@ -47,37 +58,39 @@ class PointCocoDataset(BaseDetDataset):
             raise UserError(f"{annotations.path} lists no images.")
         if not self.test_mode and not ((labels >= 0) & ~annotations.crowds).any():
             raise UserError(f"{annotations.path} has no object to train on, other than crowds.")
-        if annotations.without_area:
-            annotations.warn(f"left out {annotations.without_area} boxes of no width or height")
+        annotations.problems.report()
 
-        folder = Path(self.data_prefix["img"])
-        sizes = checked_sizes(annotations.images, folder)
-        corners = annotations.corners()
+        rows = np.arange(len(annotations.images))
+        if self.held_out:
+            is_val = is_held_out(annotations, self.held_out["bound"])
+            rows = rows[is_val == (self.held_out["part"] == "val")]
+        files = checked_images(
+            [annotations.images[row] for row in rows], Path(self.data_prefix["img"])
+        )
+        self._metainfo["image_size"] = mode([file.size for file in files if file] or [None])
         landmarks, mirror_orders = self._landmarks(annotations)
-        instances = [
-            dict(bbox=box, bbox_label=label, ignore_flag=crowd)
-            for box, label, crowd in zip(
-                corners.tolist(), labels.tolist(), annotations.crowds.tolist(), strict=True
+        corners, by_image, records = annotations.corners(), annotations.objects_by_image(), []
+        for row, file in zip(rows.tolist(), files, strict=True):
+            if file is None:
+                continue
+            objects = [index for index in by_image[row] if labels[index] >= 0]
+            columns = (column[objects].tolist() for column in (corners, labels, annotations.crowds))
+            records.append(
+                dict(
+                    img_id=annotations.images[row].id,
+                    img_path=file.path,
+                    width=file.size[0],
+                    height=file.size[1],
+                    instances=[
+                        dict(bbox=box, bbox_label=label, ignore_flag=crowd)
+                        for box, label, crowd in zip(*columns, strict=True)
+                    ],
+                    landmarks={name: values[objects] for name, values in landmarks.items()},
+                    mirror_orders=mirror_orders,
+                    **annotations.spatial_labels(row, objects),
+                )
             )
-        ]
-        kept = [
-            [i for i in objects if labels[i] >= 0] for objects in annotations.objects_by_image()
-        ]
-        return [
-            dict(
-                img_id=image.id,
-                img_path=str(folder / image.file_name),
-                width=width,
-                height=height,
-                instances=[instances[i] for i in objects],
-                landmarks={name: values[objects] for name, values in landmarks.items()},
-                mirror_orders=mirror_orders,
-                **annotations.spatial_labels(index, objects),
-            )
-            for index, (image, (width, height), objects) in enumerate(
-                zip(annotations.images, sizes, kept, strict=True)
-            )
-        ]
+        return records
 
     def _landmarks(self, annotations: Annotations) -> tuple[dict[str, Any], dict[str, Any]]:
         """The labels to train on, and their mirror orders. Also checks the model's skeleton."""
@@ -89,6 +102,7 @@ class PointCocoDataset(BaseDetDataset):
                 )
             elif "keypoints" not in self.tasks:
                 poses = read_annotations(self.ann_file, ["keypoints"])
+            poses.problems.report()
             skeleton = self._metainfo["skeleton"] = skeleton or poses.skeleton
             if poses.keypoints and skeleton and poses.joints() != list(skeleton["joints"]):
                 raise UserError(
@@ -108,7 +122,7 @@ class PointCocoDataset(BaseDetDataset):
     def _check_classes(self, annotations: Annotations, classes: Any) -> None:
         if isinstance(classes, str):
             raise UserError(f"classes must be a list of names, such as [{classes!r}].")
-        used = [annotations.classes[index] for index in sorted(set(annotations.class_indices))]
+        used = [annotations.classes[index] for index in np.unique(annotations.class_indices)]
         unknown = [name for name in used if name not in classes]
         absent = [name for name in classes if name not in annotations.classes]
         # A test set may lack a class. With an unknown one beside it, that is a misspelling.

@@ -1,6 +1,5 @@
 """Reads and writes KITTI's object format: a text file a frame, with a line an object."""
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import UserError
+from .masks import MAX_COORDINATE
+from .problems import Problems
 from .records import Annotations, Image
 
 BENCHMARK_CLASSES = ("Pedestrian", "Car", "Cyclist")
@@ -88,15 +89,26 @@ class KittiAnnotations(Annotations):
         )
 
 
-def frames_folder(split_file: Path) -> Path:
-    """For ROOT/ImageSets/<split>.txt: the folder that holds image_2, label_2 and calib."""
-    root = split_file.parent.parent
-    part = root / ("testing" if split_file.stem == "test" else "training")
-    return part if part.is_dir() else root
+def is_kitti(path: Path) -> bool:
+    """Whether it is ROOT/ImageSets/<split>.txt or, for all frames, the label folder."""
+    return path.suffix == ".txt" or path.name == "label_2"
+
+
+def frames_folder(path: Path) -> Path:
+    """The folder that holds image_2, label_2 and calib."""
+    if path.name == "label_2":
+        return path.parent
+    part = path.parent.parent / ("testing" if path.stem == "test" else "training")
+    return part if part.is_dir() else part.parent
 
 
 def read_split(path: Path) -> KittiAnnotations:
-    names, folder = list(dict.fromkeys(_text(path).split())), frames_folder(path)
+    listed = (
+        sorted(file.stem for file in path.glob("[!.]*.txt"))
+        if path.is_dir()
+        else _text(path).split()
+    )
+    names, folder = list(dict.fromkeys(listed)), frames_folder(path)
     is_labelled = path.stem != "test" or (folder / "label_2").is_dir()
     objects = read_objects(folder / "label_2" / f"{name}.txt" for name in names if is_labelled)
     cameras = None
@@ -105,6 +117,9 @@ def read_split(path: Path) -> KittiAnnotations:
     files = {file.stem: file.name for file in sorted((folder / "image_2").glob("*.*"))}
     classes = tuple(dict.fromkeys([*_TYPES, *sorted(set(objects.types))]))
     sizes = objects.boxes[:, 2:] - objects.boxes[:, :2]
+    problems, empty = Problems(path), np.flatnonzero((sizes <= 0).any(1))
+    cases = (f"a {objects.types[row]} of {names[objects.frames[row]]}" for row in empty)
+    problems.add("boxes have no width or height, and are not trained on", cases)
     return KittiAnnotations(
         path=path,
         classes=classes,
@@ -115,7 +130,7 @@ def read_split(path: Path) -> KittiAnnotations:
         boxes=np.column_stack([objects.boxes[:, :2], sizes]),
         areas=sizes.prod(1),
         crowds=np.zeros(len(sizes), bool),
-        without_area=0,
+        problems=problems,
         masks={},
         keypoints={},
         skeleton=None,
@@ -164,6 +179,6 @@ def _numbers(fields: list[str], counts: Sequence[int], place: str) -> list[float
         numbers = list(map(float, fields))
     except ValueError as error:
         raise UserError(f"{place}: {error}.") from error
-    if not all(map(math.isfinite, numbers)):
-        raise UserError(f"{place}: one of its numbers is not finite.")
+    if not all(abs(number) <= MAX_COORDINATE for number in numbers):
+        raise UserError(f"{place}: one of its numbers is not finite, or over {MAX_COORDINATE}.")
     return numbers

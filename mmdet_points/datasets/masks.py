@@ -1,6 +1,7 @@
 """An object's mask, in either of COCO's forms: polygons, or run lengths."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,9 @@ import numpy as np
 import pycocotools.mask
 
 from ..geometry.outlines import trace_mask
+
+MAX_COORDINATE = 1_000_000
+_MAX_RLE_PIXELS = 2**32  # pycocotools counts them in 32 bits
 
 Rle = dict[str, Any]
 Mask = list[np.ndarray] | Rle
@@ -21,8 +25,10 @@ def parse_mask(segmentation: Any, image_size: tuple[int, int] | None = None) -> 
             raise ValueError(
                 f"its mask is {size[1]}x{size[0]}, but its image {image_size[0]}x{image_size[1]}"
             )
+        if len(size) != 2 or min(size) < 1 or math.prod(size) >= _MAX_RLE_PIXELS:
+            raise ValueError(f"its mask has the size {size}")
         rle = dict(size=size, counts=counts)
-        runs = _runs_of(counts) if isinstance(counts, str) else counts
+        runs = _runs_of(counts) if isinstance(counts, str) else list(map(operator.index, counts))
         # pycocotools trusts them, and would leave part of the mask as it found the memory.
         if min(runs) < 0 or sum(runs) != math.prod(size):
             raise ValueError(f"its run lengths do not add up to its size {size}")
@@ -33,7 +39,7 @@ def parse_mask(segmentation: Any, image_size: tuple[int, int] | None = None) -> 
     if polygons and not isinstance(polygons[0], list):
         polygons = [polygons]  # VIA leaves out the outer list
     parts = [np.array(polygon, np.float64).ravel() for polygon in polygons]
-    if not all(len(part) % 2 == 0 and np.isfinite(part).all() for part in parts):
+    if not all(len(part) % 2 == 0 and (np.abs(part) <= MAX_COORDINATE).all() for part in parts):
         raise ValueError("its polygon is not pairs of numbers")
     rings = [part.reshape(-1, 2) for part in parts if len(part) >= 6]
     return [ring for ring in rings if np.ptp(ring, axis=0).all()] or None
@@ -45,11 +51,23 @@ def _runs_of(text: str) -> list[int]:
     value = shift = 0
     for code in text.encode():
         value, shift = value | ((code - 48) & 31) << shift, shift + 5
+        if shift > 35 or not 48 <= code < 112:
+            raise ValueError("its run lengths are not in COCO's code")
         if not (code - 48) & 32:
             value -= (value >> (shift - 1)) << shift  # the top bit is the sign
             runs.append(value + (runs[-2] if len(runs) > 2 else 0))
             value = shift = 0
+    if shift:
+        raise ValueError("its run lengths are cut short")
     return runs
+
+
+def box_of(mask: Mask) -> list[float]:
+    """As (x, y, width, height)."""
+    if isinstance(mask, dict):
+        return pycocotools.mask.toBbox(mask).tolist()
+    points = np.concatenate(mask)
+    return [*points.min(0).tolist(), *np.ptp(points, axis=0).tolist()]
 
 
 def outlines_of(mask: Mask) -> list[np.ndarray]:

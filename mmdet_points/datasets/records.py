@@ -1,6 +1,7 @@
 """What a reader of annotations gives, whatever the format."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from mmengine.logging import print_log
 from ..errors import UserError
 from ..geometry.landmarks import Skeleton
 from .masks import Mask
+from .problems import Problems
 
 Id = int | str
 
@@ -35,7 +37,7 @@ class Annotations:
     boxes: np.ndarray  # (N, 4), as (x, y, width, height)
     areas: np.ndarray  # (N,)
     crowds: np.ndarray  # (N,)
-    without_area: int  # how many boxes were left out for having no width or height
+    problems: Problems
     # The rest is read only on request. Masks and keypoints are by object, for those that have them.
     masks: dict[int, Mask]
     keypoints: dict[int, np.ndarray]  # (K, 3): x, y and COCO's visibility
@@ -46,6 +48,18 @@ class Annotations:
         """The tasks that the file has labels for."""
         counts = dict(bbox=len(self.boxes), segm=len(self.masks), keypoints=len(self.keypoints))
         return {task for task, count in counts.items() if count}
+
+    def summary(self) -> str:
+        classes = self.default_classes()
+        counts = {
+            "images": len(self.images),
+            "objects": len(self.boxes),
+            "masks": len(self.masks),
+            "poses": len(self.keypoints),
+        }
+        listed = ", ".join(f"{count} {kind}" for kind, count in counts.items() if count)
+        names = ", ".join([*classes[:8], *["..."][: len(classes) > 8]])
+        return f"{self.path}: {listed}, {len(classes)} classes ({names})"
 
     def default_classes(self) -> tuple[str, ...]:
         """Those that a model learns, unless it is told others."""
@@ -78,13 +92,27 @@ class Annotations:
             )
         return self.skeleton["joints"]
 
+    def objects_an_image(self, task: str = "bbox") -> np.ndarray:
+        """How many there are to detect in each image."""
+        rows = list(self.keypoints) if task == "keypoints" else slice(None)
+        return np.bincount(self.image_indices[rows][~self.crowds[rows]], minlength=len(self.images))
+
+    def detection_limit(self, task: str = "bbox") -> int:
+        """COCO's limit for an image, or for denser data one that leaves room for mistakes."""
+        usual, most = (
+            20 if task == "keypoints" else 100,
+            int(self.objects_an_image(task).max(initial=0)),
+        )
+        return usual if most <= usual else usual * math.ceil(1.5 * most / usual)
+
     def objects_by_image(self) -> list[range]:
         ends = np.searchsorted(self.image_indices, np.arange(len(self.images) + 1)).tolist()
         return list(map(range, ends, ends[1:]))
 
     def labels_for(self, classes: Sequence[str]) -> np.ndarray:
         """(N,): each object's index in a model's classes, matched by name, or -1."""
-        labels = [classes.index(name) if name in classes else -1 for name in self.classes]
+        index_of = {name: index for index, name in enumerate(classes)}
+        labels = [index_of.get(name, -1) for name in self.classes]
         return np.array(labels, dtype=np.int64)[self.class_indices]
 
 

@@ -62,6 +62,10 @@ def write_dataset(root: str | Path, train: int = 600, val: int = 60, seed: int =
         (root / "annotations" / f"instances_{split}.json").write_text(json.dumps(content))
 
 
+def draw_scene(seed: int) -> np.ndarray:
+    return _scene(np.random.default_rng(seed))[0]
+
+
 def _scene(rng: Generator) -> tuple[np.ndarray, list[_Object]]:
     picture = _clutter(rng)
     objects: list[_Object] = []

@@ -85,11 +85,16 @@ class PackPointInputs(PackDetInputs):
 class ZoomViews(TestTimeAug):
     """The views for `--tta` of a model that mirrors by itself: a `Zoom` for each factor."""
 
-    def __init__(self, factors: Sequence[float], long_side: LongSide = (None, None)) -> None:
+    def __init__(
+        self,
+        factors: Sequence[float],
+        long_side: LongSide = (None, None),
+        meta_keys: Sequence[str] = (),
+    ) -> None:
         if 1 not in factors:
             raise ValueError(f"expected 1 among the factors, got {factors}")
         zooms = [Zoom(long_side, factor) for factor in factors]
-        super().__init__([zooms, [PackPointInputs()]])
+        super().__init__([zooms, [PackPointInputs(meta_keys)]])
 
 
 @TRANSFORMS.register_module()

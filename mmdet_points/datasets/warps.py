@@ -5,6 +5,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import torch
 from mmcv.transforms import BaseTransform
 from mmdet.registry import TRANSFORMS
 
@@ -112,3 +113,27 @@ class FitWidthWarp(BaseTransform):
             if isinstance(boxes := results.get("gt_bboxes"), CameraBoxes):
                 boxes.attributes["is_to_scale"][:] = False
         return warp(results, self.size, float(scale), center.tolist())
+
+
+@TRANSFORMS.register_module()
+class RandomQuarterTurns(BaseTransform):
+    """For what is seen from above. Unlike other angles, these keep a box tight round its object."""
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        boxes = results["gt_bboxes"]
+        landmarks = getattr(boxes, "landmarks", {})
+        if (
+            isinstance(boxes, CameraBoxes)
+            or landmarks.keys() - {"keypoints"}
+            or "gt_masks" in results
+        ):
+            raise UserError("RandomQuarterTurns turns only boxes and keypoints.")
+        for _ in range(np.random.randint(4)):
+            height = len(results["img"])
+            results["img"] = cv2.rotate(results["img"], cv2.ROTATE_90_CLOCKWISE)
+            x1, y1, x2, y2 = boxes.tensor.T
+            boxes.tensor = torch.stack([height - y2, x1, height - y1, x2], 1)
+            for name, labels in landmarks.items():
+                x, y, flags = labels.unbind(-1)
+                landmarks[name] = torch.stack([height - y, x, flags], -1)
+        return dict(results, img_shape=results["img"].shape[:2])

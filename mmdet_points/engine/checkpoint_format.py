@@ -19,6 +19,7 @@ def describe(config: Mapping[str, Any], dataset_meta: Mapping[str, Any]) -> dict
             format_version=FORMAT_VERSION,
             classes=list(dataset_meta.get("classes", ())),
             skeleton=dataset_meta.get("skeleton"),
+            image_size=dataset_meta.get("image_size"),
             config=config,
         )
     )
@@ -51,4 +52,5 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
 
 def classes_of(checkpoint: Mapping[str, Any]) -> list[str] | None:
     described = checkpoint.get(KEY) or checkpoint.get("meta", {}).get("dataset_meta", {})
-    return list(described.get("classes") or ()) or None
+    names = described.get("classes") or checkpoint.get("meta", {}).get("CLASSES")  # mmdet 2's
+    return list(names or ()) or None

@@ -4,18 +4,49 @@ from typing import Any
 
 from mmdet.registry import HOOKS
 from mmengine.dist import is_main_process
-from mmengine.hooks import Hook
+from mmengine.hooks import CheckpointHook, Hook
 from mmengine.runner import EpochBasedTrainLoop, Runner
 
+from ..errors import UserError
+from ..stack.files import written_whole
 from ..stack.weights import without_log_history
 from .checkpoint_format import KEY, describe, plain, read_checkpoint
+from .fine_tuning import keep_what_fits
 
 BEST = "best.pth"
 
 
 @HOOKS.register_module()
+class AtomicCheckpointHook(CheckpointHook):
+    """Stock's, but a checkpoint appears whole or not at all, and only then do older ones go."""
+
+    def _save_checkpoint_with_step(self, runner: Runner, step: int, meta: dict[str, Any]) -> None:
+        outdated = set()
+        if self.max_keep_ckpts > 0 and step not in self.keep_ckpt_ids:
+            before = set(self.keep_ckpt_ids)
+            self.keep_ckpt_ids.append(step)  # which pushes the oldest out
+            outdated = before - set(self.keep_ckpt_ids)
+            runner.message_hub.update_info("keep_ckpt_ids", list(self.keep_ckpt_ids))
+        self.last_ckpt = str(Path(self.out_dir, self.filename_tmpl.format(step)))
+        runner.message_hub.update_info("last_ckpt", self.last_ckpt)
+        if not is_main_process():
+            return
+        with written_whole(Path(self.last_ckpt)) as partial:
+            parts = dict(
+                save_optimizer=self.save_optimizer, save_param_scheduler=self.save_param_scheduler
+            )
+            runner.save_checkpoint(
+                self.out_dir, partial.name, meta=meta, by_epoch=self.by_epoch, **parts
+            )
+        with written_whole(Path(runner.work_dir, "last_checkpoint")) as partial:
+            partial.write_text(self.last_ckpt)
+        for old in outdated:
+            Path(self.out_dir, self.filename_tmpl.format(old)).unlink(missing_ok=True)
+
+
+@HOOKS.register_module()
 class PointCheckpointHook(Hook):
-    """Works beside the stock `CheckpointHook`: keeps `best.pth`, and gives checkpoints our format.
+    """Works beside the `CheckpointHook`: keeps `best.pth`, and gives checkpoints our format.
 
     The best weights are those with the highest mean of the tasks' mAP, or else of the first metric
     that the evaluator reports; without validation, the last ones.
@@ -51,24 +82,32 @@ class PointCheckpointHook(Hook):
 
     def _write_best(self, runner: Runner, **meta: float) -> None:
         if is_main_process():
-            partial = Path(runner.work_dir, f"{BEST}.partial")
-            runner.save_checkpoint(
-                runner.work_dir,
-                partial.name,
-                save_optimizer=False,
-                save_param_scheduler=False,
-                meta=dict(meta, epoch=runner.epoch, iter=runner.iter),
-            )
-            partial.replace(partial.with_name(BEST))
+            meta = dict(meta, epoch=runner.epoch, iter=runner.iter)
+            with written_whole(Path(runner.work_dir, BEST)) as partial:
+                runner.save_checkpoint(
+                    runner.work_dir,
+                    partial.name,
+                    save_optimizer=False,
+                    save_param_scheduler=False,
+                    meta=meta,
+                )
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        if spoilt := [
+            n for n, values in checkpoint["state_dict"].items() if not values.isfinite().all()
+        ]:
+            raise UserError(
+                f"{spoilt[0]} is no longer finite, so no checkpoint is written. Lower the rate."
+            )
         checkpoint[KEY] = describe(runner.cfg.to_dict(), checkpoint["meta"].get("dataset_meta", {}))
         checkpoint["meta"] = plain(checkpoint["meta"])
         checkpoint["message_hub"] = plain(without_log_history(checkpoint["message_hub"]))
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         """A run resumed at another batch size has done the same epochs, in other steps."""
-        if runner.cfg.get("resume") and isinstance(runner.train_loop, EpochBasedTrainLoop):
+        if not runner.cfg.get("resume"):
+            keep_what_fits(runner, checkpoint)
+        elif isinstance(runner.train_loop, EpochBasedTrainLoop):
             steps = checkpoint["meta"]["epoch"] * len(runner.train_dataloader)
             checkpoint["meta"]["iter"] = steps
             for state in checkpoint.get("param_schedulers", ()):

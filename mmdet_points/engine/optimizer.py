@@ -12,7 +12,8 @@ from ..stack.torch_features import grad_scaler, has_fused_step
 
 @OPTIM_WRAPPERS.register_module()
 class FastOptimWrapper(OptimWrapper):
-    """Scales the loss for fp16, and clips gradients without reading their norm on the host.
+    """Scales the loss for fp16, clips gradients, and skips a step whose gradients are not finite,
+    all without reading a value on the host.
 
     It does not autocast: the detector does, in training and testing alike.
     """
@@ -21,19 +22,41 @@ class FastOptimWrapper(OptimWrapper):
         super().__init__(**wrapper)
         self.weights = [p for group in self.optimizer.param_groups for p in group["params"]]
         self.scaler = grad_scaler(self.weights[0].device, enabled=loss_scaling)
-        # Fused SGD leaves its momentum uninitialised if the scaler skips the first step.
-        if loss_scaling and isinstance(self.optimizer, torch.optim.SGD):
+        self.has_skipped = self.weights[0].new_zeros(())
+        self.statistics: list[Tensor] = []
+        # Fused SGD leaves its momentum uninitialised if the first step is skipped.
+        if isinstance(self.optimizer, torch.optim.SGD) and self.optimizer.defaults.get("fused"):
             for weight in self.weights:
                 self.optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
 
+    def initialize_count_status(self, model: nn.Module, init_counts: int, max_counts: int) -> None:
+        """The Runner calls this once the weights are loaded."""
+        super().initialize_count_status(model, init_counts, max_counts)
+        self.statistics = [values for name, values in model.named_buffers() if ".running_" in name]
+        self.finite_statistics = torch.cat([self.has_skipped[None], *self.statistics])[1:]
+
     def backward(self, loss: Tensor, **kwargs: Any) -> None:
         super().backward(self.scaler.scale(loss), **kwargs)
+        if self.statistics:  # BatchNorm has already taken the batch in
+            latest = torch.cat(self.statistics)
+            self.finite_statistics = latest.where(latest.isfinite(), self.finite_statistics)
+            sizes = [len(values) for values in self.statistics]
+            torch._foreach_copy_(self.statistics, self.finite_statistics.split(sizes))
 
     def step(self, **kwargs: Any) -> None:
-        if self.clip_grad_kwargs:
-            self.scaler.unscale_(self.optimizer)
-            self.clip_func(self.weights, **self.clip_grad_kwargs)
-        self.scaler.step(self.optimizer, **kwargs)
+        self.scaler.unscale_(self.optimizer)
+        norm = (
+            self.clip_func(self.weights, **self.clip_grad_kwargs) if self.clip_grad_kwargs else None
+        )
+        if norm is None:
+            gradients = [weight.grad for weight in self.weights if weight.grad is not None]
+            norm = torch.stack(torch._foreach_norm(gradients)).sum()
+        self.has_skipped = (~norm.isfinite()).float()
+        if self.optimizer.defaults.get("fused"):
+            self.optimizer.found_inf = self.has_skipped  # its kernel then does nothing
+            self.optimizer.step(**kwargs)
+        elif not self.has_skipped:
+            self.optimizer.step(**kwargs)
         self.scaler.update()
 
     def state_dict(self) -> dict[str, Any]:

@@ -3,14 +3,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import mmcv
 from mmdet.registry import HOOKS
 from mmdet.structures import DetDataSample
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from ..errors import UserError
-from ..visualization import draw_detections
+from ..datasets.pixels import read_image, write_image
+from ..models.detectors import PointDetector
+from ..visualization import draw_prediction
+from ..visualization.paths import picture_paths
 
 
 @HOOKS.register_module()
@@ -22,17 +23,12 @@ class DrawPredictionsHook(Hook):
 
     def before_test(self, runner: Runner) -> None:
         dataset = runner.test_dataloader.dataset
-        self.classes, self.skeleton = dataset.metainfo["classes"], dataset.metainfo.get("skeleton")
-        sources = {
-            Path(dataset.get_data_info(index)["img_path"]).absolute()
-            for index in range(len(dataset))
-        }
-        self.root = Path(os.path.commonpath([source.parent for source in sources]))
-        if {s.resolve() for s in sources} & {self._target(s).resolve() for s in sources}:
-            raise UserError(f"Pictures in {self.out_dir} would overwrite the images themselves.")
-
-    def _target(self, source: Path) -> Path:
-        return self.out_dir / source.absolute().relative_to(self.root)
+        self.meta = dataset.metainfo
+        sources = {_path(dataset.get_data_info(i)["img_path"]) for i in range(len(dataset))}
+        self.targets = picture_paths(sources, self.out_dir)
+        for module in runner.model.modules():
+            if isinstance(module, PointDetector):
+                module.keeps_heatmaps = True
 
     def after_test_iter(
         self,
@@ -42,12 +38,11 @@ class DrawPredictionsHook(Hook):
         outputs: Sequence[DetDataSample] = (),
     ) -> None:
         for sample in outputs:
-            image = mmcv.imread(sample.img_path)
-            picture = draw_detections(
-                image,
-                sample.pred_instances,
-                self.classes,
-                self.skeleton,
-                camera=sample.get("camera"),
+            image = read_image(sample.img_path, sample.ori_shape[1::-1])
+            write_image(
+                self.targets[_path(sample.img_path)], draw_prediction(image, sample, self.meta)
             )
-            mmcv.imwrite(picture, str(self._target(Path(sample.img_path))))
+
+
+def _path(name: str) -> Path:
+    return Path(os.path.abspath(name))  # noqa: PTH100  (it drops "..", and follows no link)

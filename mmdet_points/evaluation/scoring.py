@@ -18,11 +18,11 @@ from .results import Result
 # In the order of COCO's summaries, with mmdet's names.
 _AREA_STATISTICS = (
     *("mAP", "mAP_50", "mAP_75", "mAP_s", "mAP_m", "mAP_l"),
-    *("AR@1", "AR@10", "AR@100", "AR_s", "AR_m", "AR_l"),
+    *("AR@1", "AR@10", "AR@{}", "AR_s", "AR_m", "AR_l"),
 )
 _KEYPOINT_STATISTICS = (
     *("mAP", "mAP_50", "mAP_75", "mAP_m", "mAP_l"),
-    *("AR@20", "AR_50", "AR_75", "AR_m", "AR_l"),
+    *("AR@{}", "AR_50", "AR_75", "AR_m", "AR_l"),
 )
 
 
@@ -36,7 +36,8 @@ class Scores(NamedTuple):
         cells = [[name, *(f"{value:.3f}" for value in values)] for name, values in rows]
         table = AsciiTable([[title, "AP", "AP50", "AP75"], *cells])
         table.inner_footing_row_border = True
-        return table.table
+        limit = self.summary["max_detections"]
+        return f"{table.table}\nUp to {limit} detections of a class in an image count."
 
 
 def score(
@@ -54,14 +55,16 @@ def score(
     evaluation.evaluate()
     evaluation.accumulate()
     with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "hotcoco: kpt_oks_sigmas differ")
+        warnings.filterwarnings("ignore", "hotcoco: .* differ")
         evaluation.summarize()
 
     names = _KEYPOINT_STATISTICS if task == "keypoints" else _AREA_STATISTICS
+    limit = annotations.detection_limit(task)
     # Thresholds, recalls, classes, areas, limits: all areas, and the most detections.
     by_threshold = np.asarray(evaluation.eval["precision"])[..., 0, -1].mean(1).T
     return Scores(
-        dict(zip(names, map(float, evaluation.stats), strict=True)),
+        {name.format(limit): float(v) for name, v in zip(names, evaluation.stats, strict=True)}
+        | dict(max_detections=limit),
         {
             name: (ap.mean(), ap[0], ap[5])
             for name, ap in zip(classes, by_threshold, strict=True)
@@ -114,7 +117,12 @@ def _evaluation(
     images = [dict(id=number_of[i], height=image_sizes[i][0], width=image_sizes[i][1]) for i in ids]
     categories = [dict(id=number, name=name) for number, name in enumerate(classes, 1)]
     truth = hotcoco.COCO(dict(images=images, annotations=objects, categories=categories))
-    return hotcoco.COCOeval(truth, truth.load_res(numbered(results)), task)
+    evaluation: Any = hotcoco.COCOeval(truth, truth.load_res(numbered(results)), task)
+    evaluation.params.max_dets = [
+        *evaluation.params.max_dets[:-1],
+        annotations.detection_limit(task),
+    ]
+    return evaluation
 
 
 def _objects(

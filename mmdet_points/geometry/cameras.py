@@ -50,9 +50,10 @@ def project(points: Tensor, camera: Tensor) -> Tensor:
 def lift(
     centers: Tensor, depths: Tensor, dimensions: Tensor, alphas: Tensor, camera: Tensor
 ) -> Tensor:
-    """The cuboids whose middles project to (N, 2) `centers`, for a rectified camera."""
-    focal, principal = camera.diagonal()[:2], camera[:2, 2]
-    z = depths - camera[2, 3]
-    x, y = ((centers * depths[:, None] - camera[:2, 3] - principal * z[:, None]) / focal).T
-    heading = wrapped(alphas + torch.atan2(centers[:, 0] - principal[0], focal[0]))
-    return torch.column_stack([dimensions, x, y + dimensions[:, 0] / 2, z, heading])
+    """The cuboids whose middles project to (..., 2) `centers`, for rectified cameras."""
+    focal = torch.stack([camera[..., 0, 0], camera[..., 1, 1]], -1)
+    principal, z = camera[..., :2, 2], depths - camera[..., 2, 3]
+    scaled = centers * depths[..., None] - camera[..., :2, 3] - principal * z[..., None]
+    x, y = (scaled / focal).unbind(-1)
+    heading = wrapped(alphas + torch.atan((centers - principal)[..., 0] / focal[..., 0]))
+    return torch.cat([dimensions, torch.stack([x, y + dimensions[..., 0] / 2, z, heading], -1)], -1)

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-from mmengine.structures import InstanceData
 from torch import Tensor
 
 from ..geometry.boxes import box_corners
-from ..ops.backend import is_compiling
+from ..ops.backend import may_read
 
 Rows = Tensor | slice
 """Selects among the B * P cells of a batch."""
@@ -82,11 +81,9 @@ class Grid:
         """Every row's (K, 2) points as positions on its own map, which is where they sample."""
         return points + self.at(self.cells, slice(None))[:, None]
 
-    def by_image(self, rows: Tensor, **fields: Tensor) -> list[InstanceData]:
-        """Splits tensors that have an entry for each of `rows`, which are ordered by image."""
-        counts = (rows // len(self.cells)).bincount(minlength=self.batch_size).tolist()
-        parts = zip(*(tensor.split(counts) for tensor in fields.values()), strict=True)
-        return [InstanceData(**dict(zip(fields, part, strict=True))) for part in parts]
+    def by_image(self, **fields: Tensor) -> dict[str, Tensor]:
+        """Unflattens tensors that have as many entries for each image."""
+        return {name: values.unflatten(0, (self.batch_size, -1)) for name, values in fields.items()}
 
 
 def flatten_levels(levels: Sequence[Tensor]) -> Tensor:
@@ -106,10 +103,9 @@ def top_by_level(values: Tensor, level_sizes: Sequence[int], count: int) -> Tens
 def rows_holding(needed: Tensor) -> Rows:
     """Rows that include all those marked in `needed`; the caller masks any others.
 
-    A CPU gains by computing only the marked ones. A GPU would have to wait for their count, and a
-    compiled graph needs fixed shapes, so those take every row.
+    A CPU gains by computing only the marked ones. Where shapes are fixed, this is every row.
     """
-    if not needed.is_cpu or is_compiling():
+    if not may_read(needed):
         return slice(None)
     needed = needed.clone()
     needed[0] = True  # on no rows, some losses cut the graph, which would stall a distributed run

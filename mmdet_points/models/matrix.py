@@ -56,10 +56,6 @@ class Canvas(NamedTuple):
         is_cell = (((y >= y1) & (y < y2))[:, :, None] & ((x >= x1) & (x < x2))[:, None]).any(0)
         return packed, cls(regions, is_cell, (largest[0], largest[1]))
 
-    @property
-    def sizes(self) -> Tensor:
-        return self.regions[:, 2:] - self.regions[:, :2]
-
     def cells_by_layer(self) -> Tensor:
         """(L, P): indices into the flattened canvas. Smaller layers fill up with a gutter's."""
         index = torch.arange(self.largest[0] * self.largest[1], device=self.regions.device)

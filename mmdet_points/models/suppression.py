@@ -1,59 +1,66 @@
 """Per-class NMS and soft-NMS on the proposals of a batch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from mmcv.ops import batched_nms
-from mmengine.structures import InstanceData
-from torch.nn.utils.rnn import pad_sequence
+from torch import Tensor
 
-from ..ops import merge_boxes, soft_nms
+from ..ops import backend, merge_boxes, soft_nms
+from .detections import Detections, best, only, select
+
+_HARD_SETTINGS = ("type", "iou_threshold", "offset")
 
 
 def suppress(
-    images: Sequence[InstanceData], nms: Mapping[str, Any] | None, count: int
-) -> list[InstanceData]:
-    """Each image's best `count` detections. `nms` is None, or has the type "nms" or "soft_nms".
+    found: Detections, nms: Mapping[str, Any] | None, count: int, min_score: float
+) -> Detections:
+    """Each image's best `count` detections, in order. `nms` is None or "nms" or "soft_nms" by type.
 
     The latter takes the arguments of `ops.soft_nms`, and a `merge_exponent` for `ops.merge_boxes`.
     """
+    found = only(found, found["scores"] > min_score)
+    weights = found.pop("corner_scores", None)
     if nms is None:
-        return [
-            found[found.scores.argsort(descending=True, stable=True)[:count]] for found in images
-        ]
-    settings = dict(nms)
-    kind = settings.pop("type")
-    if kind == "soft_nms":
-        return _soft(images, count, **settings)
-    if kind != "nms":  # mmcv would pass any other text to eval()
-        raise ValueError(f"expected an NMS of type 'nms' or 'soft_nms', got {kind!r}")
-    return [
-        found[batched_nms(found.bboxes, found.scores, found.labels, dict(nms))[1][:count]]
-        if len(found)
-        else found
-        for found in images
-    ]
+        return best(found, count)
+    settings = {name: value for name, value in nms.items() if name != "type"}
+    if nms["type"] == "nms":
+        settings = {name: value for name, value in nms.items() if name in _HARD_SETTINGS}
+        if not backend.is_exporting():
+            return _hard(found, settings, count)
+        settings = {**settings, "method": "naive", "min_score": 1e-30}  # the same, at a fixed size
+        del settings["type"]
+    elif nms["type"] != "soft_nms":  # mmcv would pass any other text to eval()
+        raise ValueError(f"expected an NMS of type 'nms' or 'soft_nms', got {nms['type']!r}")
+    kept = _soft(found, weights, count, **settings)
+    return only(kept, kept["scores"] > min_score)
+
+
+def _hard(found: Detections, settings: dict[str, Any], count: int) -> Detections:
+    kept = found["labels"].new_full((len(found["labels"]), count), -1)
+    for image, scores in enumerate(found["scores"]):
+        if len(live := scores.nonzero()[:, 0]):
+            boxes, labels = found["bboxes"][image, live], found["labels"][image, live]
+            chosen = batched_nms(boxes, scores[live], labels, settings)[1][:count]
+            kept[image, : len(chosen)] = live[chosen]
+    return only(select(found, kept), kept >= 0)
 
 
 def _soft(
-    images: Sequence[InstanceData], count: int, merge_exponent: float | None = None, **settings: Any
-) -> list[InstanceData]:
-    def batch(name: str, padding: float = 0) -> torch.Tensor:
-        return pad_sequence([found[name] for found in images], True, padding)
-
-    boxes, scores, labels = batch("bboxes"), batch("scores", -torch.inf), batch("labels")
+    found: Detections,
+    weights: Tensor | None,
+    count: int,
+    merge_exponent: float | None = None,
+    **settings: Any,
+) -> Detections:
+    boxes, labels = found["bboxes"], found["labels"]
+    scores = torch.where(found["scores"] > 0, found["scores"], -torch.inf)
     kept, lowered = soft_nms(boxes, scores, labels=labels, max_count=count, **settings)
-    merged = None
+    result = dict(select(found, kept.clamp(min=0)), scores=lowered.clamp(min=0))
     if merge_exponent is not None:
-        has_corners = "corner_scores" in images[0]
-        weights = (
-            batch("corner_scores") if has_corners else batch("scores")[..., None].repeat(1, 1, 2)
+        weights = torch.stack([found["scores"]] * 2, -1) if weights is None else weights
+        result["bboxes"] = merge_boxes(
+            boxes, scores, kept, weights, merge_exponent, labels, **settings
         )
-        merged = merge_boxes(boxes, scores, kept, weights, merge_exponent, labels, **settings)
-    results = []
-    for image, length in enumerate((kept >= 0).sum(1).tolist()):
-        results.append(found := images[image][kept[image, :length]])
-        found.scores = lowered[image, :length]
-        found.bboxes = found.bboxes if merged is None else merged[image, :length]
-    return results
+    return result

@@ -2,6 +2,7 @@
 
 from .deform import deform_linear
 from .deform_conv import deform_conv2d
+from .deform_roi_pool import deform_roi_pool
 from .pooling import center_pool, corner_pool
 from .soft_nms import merge_boxes, soft_nms
 
@@ -10,6 +11,7 @@ __all__ = [
     "corner_pool",
     "deform_conv2d",
     "deform_linear",
+    "deform_roi_pool",
     "merge_boxes",
     "soft_nms",
 ]

@@ -37,3 +37,13 @@ def use_triton(tensor: Tensor) -> bool:
         and tensor.dtype != torch.float64
         and not torch.are_deterministic_algorithms_enabled()  # the kernels add atomically
     )
+
+
+def is_exporting() -> bool:
+    """To ONNX, which lacks some operators."""
+    return torch.onnx.is_in_onnx_export()
+
+
+def may_read(tensor: Tensor) -> bool:
+    """Whether shapes may follow its values: a GPU would stall for them, and a graph is fixed."""
+    return tensor.is_cpu and not is_compiling()

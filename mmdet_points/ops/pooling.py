@@ -22,9 +22,20 @@ def corner_pool(input: Tensor, direction: str) -> Tensor:
     if backend.use_triton(input):
         cells = pooling_triton.running_max(input.permute(0, 2, 3, 1), axis - 1, reverse)
         return cells.permute(0, 3, 1, 2)
-    if input.is_cpu and not (backend.is_compiling() or torch.jit.is_tracing()):
+    if backend.is_exporting():
+        return _by_doubling(input, axis, reverse)
+    if backend.may_read(input):  # eager, on a CPU
         return RunningMax.apply(input.permute(0, 2, 3, 1), axis - 1, reverse).permute(0, 3, 1, 2)
     return input.flip(axis).cummax(axis).values.flip(axis) if reverse else input.cummax(axis).values
+
+
+def _by_doubling(input: Tensor, axis: int, reverse: bool) -> Tensor:
+    """ONNX has no running maximum. Each step doubles how far behind a cell has looked."""
+    cells = torch.arange(input.shape[axis], device=input.device)
+    for step in range((len(cells) - 1).bit_length()):
+        behind = (cells + (2**step if reverse else -(2**step))).clamp(0, len(cells) - 1)
+        input = input.maximum(input.index_select(axis, behind))
+    return input
 
 
 def center_pool(columns: Tensor, rows: Tensor | None = None) -> Tensor:

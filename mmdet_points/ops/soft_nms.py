@@ -72,33 +72,57 @@ def soft_nms(
     if scores.ndim == 1:
         planes, waiting = planes[:, None], waiting[None]
     count = scores.shape[-1] if max_count is None else min(max_count, scores.shape[-1])
-    kept = waiting.new_full((len(waiting), count), -1, dtype=torch.long)
-    kept_scores = waiting.new_full(kept.shape, -torch.inf)
-    if kept.numel() and backend.use_triton(planes):
-        soft_nms_triton.pick(
-            planes, waiting.contiguous(), kept, kept_scores, *decay[:3], METHODS.index(method)
-        )
-    elif kept.numel():
-        _pick(planes, waiting, kept, kept_scores, decay)
+    if backend.is_exporting():
+        kept, kept_scores = _pick_in_a_graph(planes, waiting, count, decay)
+    elif waiting.numel() and count and backend.use_triton(planes):
+        settings = *decay[:3], METHODS.index(method)
+        kept, kept_scores = soft_nms_triton.pick(planes, waiting.contiguous(), count, *settings)
+    else:
+        kept, kept_scores = _pick(planes, waiting, count, decay)
+    kept = kept.masked_fill(kept_scores == -torch.inf, -1)
     if scores.ndim == 1:
         return kept[kept >= 0], kept_scores[kept >= 0]
     return kept, kept_scores
 
 
-def _pick(
-    planes: Tensor, waiting: Tensor, kept: Tensor, kept_scores: Tensor, decay: _Decay
-) -> None:
-    for turn in range(kept.shape[1]):
-        best, index = waiting.max(1, keepdim=True)
-        if (
-            waiting.is_cpu or turn % 128 == 127
-        ) and best.max() == -torch.inf:  # asking stalls a GPU
+def _turn(planes: Tensor, waiting: Tensor, decay: _Decay) -> tuple[Tensor, Tensor, Tensor]:
+    """The scores that are still waiting after one more pick, and its (B, 1) index and score."""
+    best, index = waiting.max(1, keepdim=True)
+    waiting = waiting * decay.factors(planes.gather(2, index.expand(6, -1, -1)), planes)
+    waiting = torch.where(waiting >= decay.min_score, waiting, -torch.inf)
+    return waiting.scatter(1, index, -torch.inf), index, best
+
+
+def _pick(planes: Tensor, waiting: Tensor, count: int, decay: _Decay) -> tuple[Tensor, Tensor]:
+    scores = waiting.new_full((len(waiting), count), -torch.inf)
+    kept = torch.zeros_like(scores, dtype=torch.long)
+    for turn in range(count):
+        waiting, kept[:, turn, None], scores[:, turn, None] = _turn(planes, waiting, decay)
+        may_ask = waiting.is_cpu or turn % 128 == 127  # asking stalls a GPU
+        if may_ask and not scores[:, turn].isfinite().any():
             break
-        kept[:, turn, None], kept_scores[:, turn, None] = index, best
-        waiting *= decay.factors(planes.gather(2, index.expand(6, -1, -1)), planes)
-        waiting = torch.where(waiting >= decay.min_score, waiting, -torch.inf)
-        waiting.scatter_(1, index, -torch.inf)
-    kept.masked_fill_(kept_scores == -torch.inf, -1)
+    return kept, scores
+
+
+def _pick_in_a_graph(
+    planes: Tensor, waiting: Tensor, count: int, decay: _Decay
+) -> tuple[Tensor, Tensor]:
+    """As one ONNX loop, where tracing `_pick` would unroll it."""
+    turns = torch.arange(count, device=waiting.device)
+
+    def body(turn: Tensor, waiting: Tensor, kept: Tensor, scores: Tensor) -> tuple[Tensor, ...]:
+        waiting, index, best = _turn(planes, waiting, decay)
+        return (
+            turn + 1,
+            waiting,
+            index.where(turns == turn, kept),
+            best.where(turns == turn, scores),
+        )
+
+    scores = waiting.new_zeros(waiting.shape[0], count)
+    start = turns.new_zeros(()), waiting, scores.long(), scores
+    *_, kept, scores = torch.while_loop(lambda turn, *_: turn < count, body, start)
+    return kept, scores
 
 
 def merge_boxes(
@@ -121,9 +145,9 @@ def merge_boxes(
     picked = planes.gather(-1, picks.expand(6, *picks.shape))
     factors = decay.factors(picked[..., None], planes[..., None, :])  # (..., K, N)
     is_pick = picks[..., None] == torch.arange(boxes.shape[-2], device=boxes.device)
-    left = scores[..., None, :] * factors.cumprod(-2)
-    is_waiting = (left >= decay.min_score) & (is_pick.cumsum(-2) == 0)  # after each pick
+    left = scores[..., None, :] * factors.log().cumsum(-2).exp()  # ONNX has no cumprod
+    is_waiting = (left >= decay.min_score) & (is_pick.long().cumsum(-2) == 0)  # after each pick
     was_waiting = torch.cat([scores[..., None, :] > -torch.inf, is_waiting], -2)[..., :-1, :]
     shares = torch.where(is_pick, 1, (1 - factors) ** exponent * was_waiting).double()
-    weights = corner_scores.repeat_interleave(2, -1).double()
-    return (shares @ (weights * boxes) / (shares @ weights)).to(boxes.dtype)
+    weights = corner_scores[..., None].expand(*corner_scores.shape, 2).flatten(-2).double()
+    return (shares @ (weights * boxes) / (shares @ weights).clamp(min=1e-30)).to(boxes.dtype)

@@ -16,7 +16,7 @@ import torch
 import torchvision
 from torch import Tensor
 
-from ..ops import deform_conv2d, soft_nms
+from ..ops import deform_conv2d, deform_roi_pool, soft_nms
 from ..ops.soft_nms import METHODS
 
 NAME = "mmcv._ext"
@@ -51,7 +51,8 @@ def _missing_operator(name: str) -> Callable[..., NoReturn]:
 def _refuse(name: str) -> NoReturn:
     raise NotImplementedError(
         f"mmcv's operator {name} needs compiled mmcv; mmdet_points stands in only for NMS, "
-        "soft-NMS, average RoIAlign, deformable convolution and sigmoid focal loss. Use a model "
+        "soft-NMS, average RoIAlign, deformable convolution and RoI pooling, and focal loss. Use a "
+        "model "
         "without it, or an environment with PyTorch 2.1 and `mim install mmcv==2.1.0`."
     )
 
@@ -122,6 +123,30 @@ def roi_align_forward(
 def roi_align_backward(grad: Tensor, rois: Tensor, *buffers: Tensor, **settings: Any) -> None:
     input_grad = buffers[-1]  # pooling is linear, so any input gives the same gradient
     _write_gradients(partial(_roi_align, rois=rois, **settings), [input_grad], grad, [input_grad])
+
+
+def _roi_pool(
+    rois: Tensor, settings: dict[str, Any], input: Tensor, offset: Tensor | None = None
+) -> Tensor:
+    size = settings["pooled_height"], settings["pooled_width"]
+    options = {name: settings[name] for name in ("spatial_scale", "sampling_ratio", "gamma")}
+    return deform_roi_pool(input, rois, offset, size, **options)
+
+
+@_operator
+def deform_roi_pool_forward(*tensors: Tensor, **settings: Any) -> None:
+    input, rois, offset, output = tensors
+    output.copy_(_roi_pool(rois, settings, input, offset if offset.numel() else None))
+
+
+@_operator
+def deform_roi_pool_backward(*tensors: Tensor, **settings: Any) -> None:
+    grad, input, rois, offset, *into = tensors
+    count = 2 if offset.numel() else 1
+    if (rois[:, 3:] > rois[:, 1:3]).all(1).any():  # or nothing was sampled
+        _write_gradients(
+            partial(_roi_pool, rois, settings), [input, offset][:count], grad, into[:count]
+        )
 
 
 def _v1(settings: dict[str, int], **given: Tensor) -> Callable[..., Tensor]:

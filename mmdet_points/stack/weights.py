@@ -9,8 +9,10 @@ import zipfile
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from urllib.parse import urlparse
 
 import huggingface_hub
+import mmengine.runner.checkpoint
 import safetensors.torch
 import torch
 from mmengine.runner import CheckpointLoader
@@ -90,8 +92,21 @@ def without_log_history(message_hub: dict[str, Any]) -> dict[str, Any]:
 
 
 def restrict_runner_loading() -> None:
-    """Makes mmengine read local files with `read_weights`. Only our own commands ask for this."""
+    """Makes mmengine read every file with `read_weights`. Only our own commands ask for this."""
     CheckpointLoader.register_scheme("", read_weights, force=True)
+    mmengine.runner.checkpoint.load_url = _downloaded  # also behind torchvision:// and its like
+
+
+def _downloaded(url: str, map_location: Any = "cpu", **_: Any) -> dict[str, Any]:
+    """From the cache that PyTorch keeps."""
+    path = Path(torch.hub.get_dir(), "checkpoints", Path(urlparse(url).path).name)
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            torch.hub.download_url_to_file(url, str(path))
+        except OSError as error:
+            raise UserError(f"Could not download {url}: {error}.") from error
+    return read_weights(path, map_location)
 
 
 @CheckpointLoader.register_scheme("hf://")

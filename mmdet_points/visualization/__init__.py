@@ -1,5 +1,6 @@
-"""Pictures of predictions."""
+"""Pictures of predictions, labels and training runs."""
 
-from .draw import draw_detections
+from .draw import draw_objects, draw_prediction
+from .shapes import draw_dots, sheet_of
 
-__all__ = ["draw_detections"]
+__all__ = ["draw_dots", "draw_objects", "draw_prediction", "sheet_of"]

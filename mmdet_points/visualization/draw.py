@@ -1,104 +1,119 @@
-import colorsys
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import cv2
 import numpy as np
 import torch
+from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from ..geometry.cameras import EDGES, FRONT, cuboid_corners, project
 from ..geometry.landmarks import Skeleton
+from ..geometry.views import View
+from .shapes import (
+    BASE_SIDE,
+    BLACK,
+    WHITE,
+    class_colour,
+    draw_dots,
+    draw_lines,
+    draw_outline,
+    line_width,
+    tint,
+)
+from .space import birds_eye_view, draw_cuboid
+from .text import legible_name, write
 
-_MIN_SIDE = 640  # smaller images are enlarged, or labels would cover their objects
-_NEAREST = 0.1  # metres
-_FONT = cv2.FONT_HERSHEY_SIMPLEX
+MIN_SCORE = 0.3
+_GLOWS = dict(top_left=(0, 255, 0), bottom_right=(255, 128, 0), center=(0, 0, 255))
+_POINTS = ("contours", "keypoints", "extremes", "points", "origins")
 
 
-def class_colour(label: int) -> tuple[int, ...]:
-    """Steps of the golden ratio keep any number of hues apart."""
-    return tuple(round(255 * v) for v in colorsys.hsv_to_rgb((0.55 + 0.618 * label) % 1, 0.75, 1))
+def draw_prediction(
+    image: np.ndarray, sample: DetDataSample, meta: Mapping[str, Any], min_score: float = MIN_SCORE
+) -> np.ndarray:
+    """All that a model says of a BGR image. `meta` has its `classes` and `skeleton`."""
+    if "pred_heatmaps" in sample:
+        image = _with_heatmaps(image, sample)
+    found = sample.pred_instances.cpu()
+    shown = found[(found.scores >= min_score).nonzero()[:, 0]]
+    picture = draw_objects(
+        image, shown, meta["classes"], meta.get("skeleton"), sample.get("camera")
+    )
+    if "cuboids" not in shown:
+        return picture
+    return np.hstack([picture, birds_eye_view(shown.cuboids, shown.labels, len(picture))])
 
 
-def draw_detections(
+def draw_objects(
     image: np.ndarray,
-    detections: InstanceData,
+    objects: InstanceData,
     classes: Sequence[str],
     skeleton: Skeleton | None = None,
-    min_score: float = 0.3,
     camera: np.ndarray | None = None,
 ) -> np.ndarray:
-    """A copy of a BGR image with boxes, labels and whatever points the model gives.
-
-    With the image's `camera`, 3D boxes take the place of 2D ones.
-    """
-    zoom = math.ceil(_MIN_SIDE / max(image.shape[:2]))
+    """A copy of the image, enlarged if it is small, with detections or labels: the first on top."""
+    zoom = math.ceil(BASE_SIDE / max(image.shape[:2]))
     picture = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
-    line = max(round(max(picture.shape[:2]) / _MIN_SIDE), 1)
-    shown = detections[detections.scores >= min_score].cpu()
-    for index in shown.scores.argsort().tolist():  # the best on top
-        label = int(shown.labels[index])
-        colour = class_colour(label)
-        pixels = {
-            name: (values[index] * zoom).round().int().numpy()
-            for name, values in shown.items()
-            if name == "bboxes" or values.ndim == 3
-        }
-        if "contours" in pixels:
-            _fill(picture, pixels["contours"], colour, line)
-        x1, y1, x2, y2 = pixels["bboxes"].tolist()
-        if camera is not None and "cuboids" in shown:
-            _wireframe(picture, shown.cuboids[index], camera * [[zoom], [zoom], [1]], colour, line)
+    for index in reversed(range(len(objects))):
+        label, box = int(objects.labels[index]), objects.bboxes[index] * zoom
+        colour, points = (
+            class_colour(label),
+            {n: objects[n][index] * zoom for n in _POINTS if n in objects},
+        )
+        if camera is not None and "cuboids" in objects:
+            zoomed = torch.tensor(np.asarray(camera) * [[zoom], [zoom], [1]]).float()
+            draw_cuboid(picture, objects.cuboids[index], zoomed, colour)
         else:
-            cv2.rectangle(picture, (x1, y1), (x2, y2), colour, line, cv2.LINE_AA)
-        _write(picture, f"{classes[label]} {shown.scores[index]:.2f}", x1, y1, colour, line)
-        if "keypoints" in pixels and skeleton and classes[label] in skeleton["classes"]:
-            joints = dict(zip(skeleton["joints"], pixels["keypoints"].tolist(), strict=True))
-            for start, end in skeleton["bones"]:
-                cv2.line(picture, joints[start], joints[end], (0, 0, 0), 2 * line, cv2.LINE_AA)
-            _dots(picture, pixels["keypoints"], (255, 255, 255), line)
-        if pixels.keys() <= {"bboxes", "points", "extremes"}:  # beside masks they would be clutter
-            _dots(picture, pixels.get("points", pixels.get("extremes", ())), colour, line)
+            draw_outline(picture, box[torch.tensor([[0, 1], [2, 1], [2, 3], [0, 3]])], colour)
+        _draw_points(
+            picture,
+            points,
+            skeleton if skeleton and classes[label] in skeleton["classes"] else None,
+            colour,
+        )
+        words = [legible_name(classes[label], label)]
+        words += [f" {objects.scores[index]:.2f}"] if "scores" in objects else []
+        write(picture, words, int(box[0]), int(box[1]), 11 * line_width(picture), colour)
     return picture
 
 
-def _dots(picture: np.ndarray, points: Any, colour: tuple[int, ...], line: int) -> None:
-    for point in np.asarray(points).tolist():
-        cv2.circle(picture, point, 4 * line, (0, 0, 0), cv2.FILLED, cv2.LINE_AA)
-        cv2.circle(picture, point, 3 * line, colour, cv2.FILLED, cv2.LINE_AA)
-
-
-def _wireframe(
-    picture: np.ndarray, cuboid: Tensor, camera: np.ndarray, colour: tuple[int, ...], line: int
+def _draw_points(
+    picture: np.ndarray,
+    points: dict[str, Tensor],
+    skeleton: Skeleton | None,
+    colour: tuple[int, ...],
 ) -> None:
-    """Its front face is crossed. An edge that reaches behind the camera is cut off before it."""
-    edges = cuboid_corners(cuboid)[torch.tensor([*EDGES, FRONT[::2], FRONT[1::2]])]  # (14, 2, 3)
-    edges = edges[edges[..., 2].amax(1) > _NEAREST]
-    depths, others = edges[..., 2:], edges.flip(1)
-    share = ((_NEAREST - depths) / (others[..., 2:] - depths)).where(
-        depths < _NEAREST, torch.zeros(())
-    )
-    ends = project(edges.lerp(others, share), edges.new_tensor(camera))
-    for start, end in ends.clamp(-1e6, 1e6).round().int().tolist():
-        cv2.line(picture, start, end, colour, line, cv2.LINE_AA)
+    """Vectors and learned points show only where no mask or pose would be cluttered by them."""
+    if "contours" in points:
+        tint(picture, points["contours"], colour)
+        draw_outline(picture, points["contours"], colour, 2)
+    if "keypoints" in points and skeleton:
+        bones = [list(map(skeleton["joints"].index, bone)) for bone in skeleton["bones"]]
+        ends = points["keypoints"][torch.tensor(bones, dtype=torch.long).view(-1, 2)]
+        draw_lines(picture, ends, BLACK, 3)
+        draw_lines(picture, ends, colour)
+        draw_dots(picture, points["keypoints"], WHITE)
+    elif (
+        "contours" not in points
+        and (learned := points.get("points", points.get("extremes"))) is not None
+    ):
+        if "origins" in points:
+            draw_lines(
+                picture, torch.stack([points["origins"].expand_as(learned), learned], 1), colour
+            )
+        draw_dots(picture, learned, colour)
 
 
-def _fill(picture: np.ndarray, contour: np.ndarray, colour: tuple[int, ...], line: int) -> None:
-    x, y, width, height = cv2.boundingRect(contour)
-    patch = picture[y : y + height, x : x + width]
-    filled = cv2.fillPoly(patch.copy(), [contour], colour, offset=(-x, -y))
-    patch[:] = cv2.addWeighted(patch, 0.6, filled, 0.4, 0)
-    cv2.polylines(picture, [contour], True, colour, 2 * line, cv2.LINE_AA)
-
-
-def _write(
-    picture: np.ndarray, text: str, x: int, y: int, colour: tuple[int, ...], line: int
-) -> None:
-    """A label above (x, y), moved into the picture if need be."""
-    scale = 0.42 * line
-    (width, height), descent = cv2.getTextSize(text, _FONT, scale, line)
-    x, y = max(min(x, picture.shape[1] - width), 0), max(y, height + descent)
-    cv2.rectangle(picture, (x, y - height - descent), (x + width, y), colour, cv2.FILLED)
-    cv2.putText(picture, text, (x, y - descent), _FONT, scale, (0, 0, 0), line, cv2.LINE_AA)
+def _with_heatmaps(image: np.ndarray, sample: DetDataSample) -> np.ndarray:
+    """Top-left corners glow green, bottom-right ones blue, and centres red."""
+    view, (height, width) = View.of(sample.metainfo), sample.pad_shape
+    picture = image.astype(np.float32)
+    for kind, scores in sample.pred_heatmaps.items():
+        cell = torch.tensor([width / scores.shape[1], height / scores.shape[0]])
+        first, second = view.to_image(torch.stack([0.5 * cell, 1.5 * cell])) - 0.5
+        matrix = torch.column_stack([(second - first).diag(), first]).numpy()
+        glow = cv2.warpAffine(scores.float().cpu().numpy(), matrix, image.shape[1::-1])
+        picture += np.minimum(1.5 * glow, 1)[..., None] * (np.float32(_GLOWS[kind]) - picture)
+    return picture.astype(np.uint8)

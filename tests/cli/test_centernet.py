@@ -73,7 +73,7 @@ def test_poses_of_any_skeleton_with_tta(shapes, tmp_path, sides_are_named):
     data = shapes if sides_are_named else copy_with_edits(shapes, tmp_path / "data", rename)
     config = "centernet_pose_tiny.py"
     pipeline = adapted_config(config, data).get("train_dataloader.dataset.pipeline")
-    assert (pipeline[2].get("flip_prob") != 0) == (pipeline[3].prob > 0) == sides_are_named
+    assert (pipeline[2].get("flip_prob") != 0) == sides_are_named
     metrics = scores(config, trained(config, data, tmp_path), data, tmp_path, "--tta")
     assert {key for key in metrics if key.endswith("mAP")} == {
         "coco/bbox_mAP",

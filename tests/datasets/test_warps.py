@@ -8,8 +8,9 @@ from mmdet.structures.bbox import HorizontalBoxes
 
 from mmdet_points.datasets import PointCocoDataset
 from mmdet_points.datasets.cutout import ObjectCutout
+from mmdet_points.datasets.landmark_boxes import LandmarkBoxes
 from mmdet_points.datasets.transforms import Zoom
-from mmdet_points.datasets.warps import FitWidthWarp, RandomCropWarp
+from mmdet_points.datasets.warps import FitWidthWarp, RandomCropWarp, RandomQuarterTurns
 from mmdet_points.geometry.boxes import bounds, box_centers, box_sizes, clamp_to
 from mmdet_points.geometry.cameras import cuboid_corners, project, wrapped
 from mmdet_points.geometry.views import View
@@ -110,3 +111,19 @@ def test_cutout_blackens_a_thin_strip_for_an_object_half_the_time_on_it():
         thicknesses.append(min(len(set(rows)), len(set(columns))))
     assert np.mean(on_object) == pytest.approx(0.5 + 0.5 / 16, abs=0.08) and image.all()
     assert np.median(thicknesses) == pytest.approx(10, abs=1)
+
+
+def test_quarter_turns_keep_boxes_and_keypoints_on_their_pixels():
+    np.random.seed(0)
+    places = set()
+    for _ in range(20):
+        joint = torch.tensor([[[153.5, 101.5, 1]]])
+        results = dict(record(), gt_bboxes=LandmarkBoxes([BOX], dict(keypoints=joint), {}))
+        results["img"][101, 153] = 7
+        turned = RandomQuarterTurns()(results)
+        x, y = turned["gt_bboxes"].landmarks["keypoints"][0, 0, :2].int().tolist()
+        x1, y1, x2, y2 = turned["gt_bboxes"].tensor[0].int().tolist()
+        assert turned["img"][y, x, 0] == 7 and turned["img"][y1:y2, x1:x2].all()
+        assert (x2 - x1) * (y2 - y1) == 1200
+        places.add((x, y))
+    assert len(places) == 4

@@ -1,3 +1,4 @@
+import re
 from typing import Any
 
 from mmdet.registry import MODELS
@@ -12,6 +13,8 @@ class DLATrunk(BaseModule):
     def __init__(self, name: str = "dla34", init_cfg: dict[str, Any] | None = None) -> None:
         import timm  # importing it takes a second, and only these models need it
 
+        if not re.fullmatch(r"dla\w+", name):  # timm would fetch some names from the hub
+            raise ValueError(f"expected the name of a DLA, such as dla34, got {name!r}")
         super().__init__(init_cfg)
         trunk = timm.create_model(name)
         for stage in ("base_layer", *(f"level{level}" for level in range(6))):

@@ -1,10 +1,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
-from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
-from ...geometry.views import View
 from ..coders.centers import Centers
 from ..ground_truth import GroundTruth
 from ..layers.cell_branch import CellOutputs
@@ -48,5 +46,6 @@ class Branch(nn.Module):
         """More (B, K, ...) fields for the peaks at `cells`, given those `found` before it."""
         raise NotImplementedError
 
-    def finish(self, found: InstanceData, meta: Mapping[str, Any], view: View) -> None:
-        """May add to an image's detections, once they are in the original image."""
+    def finish(self, found: dict[str, Tensor], meta: Mapping[str, Any]) -> dict[str, Tensor]:
+        """More fields or better ones, once the detections are in the image of `meta`."""
+        return {}

@@ -14,15 +14,17 @@ from .base import Branch, Mirror, Outputs
 
 
 class _Boxes(Branch):
+    size_output = "wh"
+
     def __init__(self) -> None:
         super().__init__()
-        self.outputs = dict(wh=2, offset=2)
+        self.outputs = {self.size_output: 2, "offset": 2}
 
     def sizes(self, outputs: Tensor) -> Tensor:
         return outputs
 
     def mirrors(self) -> dict[str, Mirror]:
-        return dict(wh=lambda sizes: sizes)
+        return {self.size_output: lambda sizes: sizes}
 
     def boxes(self, cells: Tensor, sizes: Tensor, offsets: Tensor) -> Tensor:
         return boxes_around(cells + offsets, self.sizes(sizes) / 2)
@@ -30,7 +32,7 @@ class _Boxes(Branch):
     def decode(
         self, outputs: Outputs, cells: Tensor, found: dict[str, Tensor]
     ) -> dict[str, Tensor]:
-        return dict(bboxes=self.boxes(cells, *outputs.at(cells, "wh", "offset")))
+        return dict(bboxes=self.boxes(cells, *outputs.at(cells, *self.outputs)))
 
 
 @MODELS.register_module()
@@ -62,6 +64,8 @@ class GaussianBoxBranch(_Boxes):
     and the objects by the logarithm of their areas. Sizes are logarithms, so no box is inside out.
     """
 
+    size_output = "log_wh"
+
     def __init__(self, loss_bbox: dict[str, Any]) -> None:
         super().__init__()
         self.loss_bbox = MODELS.build(loss_bbox)
@@ -73,22 +77,31 @@ class GaussianBoxBranch(_Boxes):
         self, outputs: CellOutputs, centers: Centers, truth: GroundTruth, stride: int
     ) -> dict[str, Tensor]:
         batch, _, height, width = outputs.features.shape
-        areas = box_sizes(centers.boxes).prod(-1)
-        covered, bumps = centers.bumps.windows(height, width)  # (B, G, S)
-        claims = torch.where(
-            centers.is_trained[..., None] & (bumps > 0), areas[..., None], torch.inf
+        owners, weights = _owners(centers, batch * height * width, height, width, stride)
+        rows = rows_holding(weights > 0)
+        places = torch.arange(len(weights), device=weights.device)[rows]
+        cells = torch.stack([places % width, places // width % height], 1)
+        dense = (
+            outputs.dense(name).permute(0, 2, 3, 1).reshape(-1, 2)[rows] for name in self.outputs
         )
-        least = areas.new_full((batch * height * width,), torch.inf)
-        least.scatter_reduce_(0, covered.flatten(), claims.flatten(), "amin")
-        shares = bumps * ((claims == least[covered]) & claims.isfinite())
-        importance = torch.log1p(areas * stride**2)[..., None]
-        weights = (importance * shares / shares.sum(2, keepdim=True).clamp(min=1e-12)).flatten()
+        terms = unreduced(
+            self.loss_bbox, self.boxes(cells, *dense), centers.boxes.flatten(0, 1)[owners[rows]]
+        )
+        return dict(loss_bbox=(terms * weights[rows]).sum() / weights.sum().clamp(min=1e-12))
 
-        pairs = rows_holding(weights > 0)
-        rows = covered.flatten()[pairs]
-        objects = torch.arange(len(weights), device=rows.device)[pairs] // covered.shape[2]
-        sizes, offsets = (outputs.dense(n).permute(0, 2, 3, 1).reshape(-1, 2) for n in self.outputs)
-        cells = torch.stack([rows % width, rows // width % height], 1)
-        boxes = self.boxes(cells, sizes[rows], offsets[rows])
-        terms = unreduced(self.loss_bbox, boxes, centers.boxes.flatten(0, 1)[objects])
-        return dict(loss_bbox=(terms * weights[pairs]).sum() / weights.sum().clamp(min=1e-12))
+
+def _owners(
+    centers: Centers, cells: int, height: int, width: int, stride: int
+) -> tuple[Tensor, Tensor]:
+    """For each cell of the batch: its object, among all slots, and its weight."""
+    areas = box_sizes(centers.boxes).prod(-1).flatten()
+    covered, bumps = (values.flatten(0, 1) for values in centers.bumps.windows(height, width))
+    by_size = areas.argsort(stable=True)
+    is_claim = centers.is_trained.view(-1, 1) & (bumps > 0)
+    claims = torch.where(is_claim, by_size.argsort()[:, None], len(areas))
+    least = covered.new_full((cells,), len(areas) - 1).scatter_reduce(
+        0, covered.flatten(), claims.flatten(), "amin"
+    )
+    shares = bumps * (claims == least[covered])
+    shares *= torch.log1p(areas * stride**2)[:, None] / shares.sum(1, keepdim=True).clamp(min=1e-12)
+    return by_size[least], shares.new_zeros(cells).index_add(0, covered.flatten(), shares.flatten())

@@ -4,13 +4,11 @@ from typing import Any
 
 import torch
 from mmdet.registry import MODELS
-from mmengine.structures import InstanceData
 from torch import Tensor
 
 from ...errors import UserError
 from ...geometry.boxes import box_centers
 from ...geometry.cameras import cuboid_centers, lift, project, wrapped
-from ...geometry.views import View
 from ..coders.centers import Centers
 from ..coders.cuboids import decode_alphas, decode_depths, encode_alphas
 from ..ground_truth import GroundTruth
@@ -62,6 +60,8 @@ class CuboidBranch(Branch):
         depths, dimensions, orientations, *offsets = outputs.at(centers.cells, *self.outputs)
         cuboids = truth.attributes["cuboids"]
         is_to_scale = centers.is_trained & truth.attributes["is_to_scale"]
+        # Nearer than 2 cm the depth has no slope left, so it lends the one that it has there.
+        depths = depths - (depths.detach() - 4).clamp(min=0)
         depth_errors = unreduced(self.loss_depth, decode_depths(depths), cuboids[..., 5:6])
         dimension_errors = unreduced(self.loss_dimensions, dimensions, cuboids[..., :3])
         losses = dict(
@@ -98,14 +98,16 @@ class CuboidBranch(Branch):
             alphas=decode_alphas(orientations.unflatten(-1, (2, 4))),
         )
 
-    def finish(self, found: InstanceData, meta: Mapping[str, Any], view: View) -> None:
-        if view.mirrored_axes:
-            found.alphas = wrapped(math.pi - found.alphas)
-        if meta.get("camera") is not None:
-            camera = found.depths.new_tensor(meta["camera"])
-            found.cuboids = lift(
-                found.centers[:, 0], found.depths, found.dimensions, found.alphas, camera
-            )
+    def finish(self, found: dict[str, Tensor], meta: Mapping[str, Any]) -> dict[str, Tensor]:
+        alphas, depths = found["alphas"], found["depths"]
+        alphas = wrapped(math.pi - alphas) if meta.get("flip") else alphas
+        if meta.get("camera") is None:
+            return dict(alphas=alphas)
+        camera = torch.as_tensor(meta["camera"]).to(depths)[..., None, :, :]
+        centers = found["centers"][:, :, 0]
+        return dict(
+            alphas=alphas, cuboids=lift(centers, depths, found["dimensions"], alphas, camera)
+        )
 
 
 def _projected_middles(truth: GroundTruth) -> Tensor:

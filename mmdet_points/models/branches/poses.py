@@ -117,7 +117,7 @@ class PoseBranch(Branch):
             return dict(keypoints=joints)
         maxima = local_maxima(outputs.scores("joint_heatmap"))
         peaks = best_cells(maxima.flatten(0, 1)[:, None], self.snapping["candidates"])
-        peak_cells = peaks.cells.view(len(cells), -1, 2)
+        peak_cells = peaks.cells.view(cells.shape[0], -1, 2)
         (offsets,) = outputs.at(peak_cells, "joint_offset")
         candidates = (peak_cells + offsets).unflatten(1, (self.count, -1))
         is_candidate = (peaks.scores > self.snapping["min_score"]).view(candidates.shape[:3])

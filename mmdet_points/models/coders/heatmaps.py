@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...ops.backend import is_compiling
+from ...ops.backend import may_read
 
 
 def exact_radius(width: Any, height: Any, min_iou: float) -> Any:
@@ -66,7 +66,7 @@ class Bumps(NamedTuple):
         Both are (B, N, S). `within` (B, N, 4) confines each bump to a part of the map.
         """
         reach = self.largest_radius
-        if self.radii.is_cpu and not is_compiling():  # a GPU would have to wait for the answer
+        if may_read(self.radii):
             reach = int((self.radii * (self.heights > 0)).max())
         steps = torch.arange(-reach, reach + 1, device=self.cells.device)
         radii = self.radii[..., None]

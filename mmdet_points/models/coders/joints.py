@@ -16,7 +16,7 @@ def snapped_joints(
     """
     dx, dy = (candidates[:, None, ..., axis] - joints[..., axis, None] for axis in (0, 1))
     squared, choice = torch.where(is_candidate[:, None], dx * dx + dy * dy, torch.inf).min(3)
-    nearest = candidates[:, None].take_along_dim(choice[..., None, None], 3)[..., 0, :]
+    nearest = candidates.gather(2, choice.mT[..., None].expand(-1, -1, -1, 2)).transpose(1, 2)
     is_inside = ((nearest >= boxes[:, :, None, :2]) & (nearest <= boxes[:, :, None, 2:])).all(-1)
     is_near = squared.sqrt() <= reach * box_sizes(boxes).amax(-1, keepdim=True)
     return torch.where((is_inside & is_near)[..., None], nearest, joints)

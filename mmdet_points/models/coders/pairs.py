@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ...geometry.boxes import box_centers, box_sizes, boxes_around
+from ..detections import select
 
 LARGE_AREA = 150**2  # in the original image; above it, the central region narrows
 
@@ -25,19 +26,16 @@ def best_pairs(
     is_pair = is_match & is_box & (first.labels[:, :, None] == second.labels[:, None])
     is_pair = is_pair & (first.scores[:, :, None] > 0) & (second.scores[:, None] > 0)
     means = (first.scores[:, :, None] + second.scores[:, None]) / 2
-    scores, entries = (means * is_pair).flatten(1).topk(min(count, means[0].numel()))
-    rows, columns = entries // means.shape[2], entries % means.shape[2]
-    corners = (
-        first.points.take_along_dim(rows[..., None], 1),
-        second.points.take_along_dim(columns[..., None], 1),
+    scores, entries = (means * is_pair).flatten(1).topk(min(count, means.shape[1] * means.shape[2]))
+    start, end = (
+        select(first._asdict(), entries // means.shape[2]),
+        select(second._asdict(), entries % means.shape[2]),
     )
     return dict(
         scores=scores,
-        labels=first.labels.gather(1, rows),
-        bboxes=torch.cat(corners, 2),
-        corner_scores=torch.stack(
-            [first.scores.gather(1, rows), second.scores.gather(1, columns)], 2
-        ),
+        labels=start["labels"],
+        bboxes=torch.cat([start["points"], end["points"]], 2),
+        corner_scores=torch.stack([start["scores"], end["scores"]], 2),
     )
 
 
@@ -45,7 +43,7 @@ def with_mirrored_pooled(found: dict[str, Tensor], width: float) -> dict[str, Te
     """Appends the detections of a batch's second half, which is mirrored, to those of its first."""
     pooled = {}
     for name, values in found.items():
-        plain, mirrored = values.chunk(2)
+        plain, mirrored = values.unflatten(0, (2, -1))
         if name == "bboxes":
             x1, y1, x2, y2 = mirrored.unbind(-1)
             mirrored = torch.stack([width - x2, y1, width - x1, y2], -1)
@@ -61,9 +59,11 @@ def central_regions(boxes: Tensor) -> Tensor:
 
 
 def confirming_scores(boxes: Tensor, labels: Tensor, centers: Keypoints) -> Tensor:
-    """For (N, 4) boxes: the score of the first of the (K,) centres that has a box's class and lies
-    strictly inside its central region, or zero."""
-    regions = central_regions(boxes)[:, None]
-    is_inside = ((centers.points > regions[..., :2]) & (centers.points < regions[..., 2:])).all(-1)
-    confirms = is_inside & (labels[:, None] == centers.labels)
-    return (centers.scores * (confirms & (confirms.cumsum(1) == 1))).sum(1)
+    """For (B, N, 4) boxes: the score of the first centre that has a box's class and lies strictly
+    inside its central region, or zero."""
+    regions, points = central_regions(boxes)[:, :, None], centers.points[:, None]
+    is_inside = ((points > regions[..., :2]) & (points < regions[..., 2:])).all(-1)
+    confirms = (
+        is_inside & (labels[:, :, None] == centers.labels[:, None]) & (centers.scores[:, None] > 0)
+    )
+    return (centers.scores[:, None] * (confirms & (confirms.long().cumsum(2) == 1))).sum(2)

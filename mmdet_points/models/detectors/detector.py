@@ -5,11 +5,11 @@ import torch
 from mmdet.models import SingleStageDetector
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
-from mmengine.structures import InstanceData
 from torch import Tensor
 
 from ...stack.cuda_graphs import GraphCache
 from ...stack.torch_features import PRECISIONS, resolve_precision
+from ..detections import Detections, batched, by_image
 from ..ground_truth import GroundTruth
 from ..heads import HeatmapHead
 
@@ -20,13 +20,17 @@ class PointDetector(SingleStageDetector):
 
     Args:
         precision: "auto", "fp32", "fp16" or "bf16". Coordinates and losses are always float32.
+        cuda_graphs: Replays predictions on the shapes that keep coming. Forward hooks then do not
+            fire, and after replacing a module, `eval()` must be called again.
     """
 
-    def __init__(self, precision: str = "auto", **parts: Any) -> None:
+    keeps_heatmaps = False  # as each sample's `pred_heatmaps`, for pictures
+
+    def __init__(self, precision: str = "auto", cuda_graphs: bool = True, **parts: Any) -> None:
         if precision not in ("auto", *PRECISIONS):
             raise ValueError(f"expected auto, fp32, fp16 or bf16 precision, got {precision!r}")
         super().__init__(**parts)
-        self.precision = precision
+        self.precision, self.cuda_graphs = precision, cuda_graphs
         self.to(memory_format=torch.channels_last)
 
     def train(self, mode: bool = True) -> "PointDetector":
@@ -61,37 +65,39 @@ class PointDetector(SingleStageDetector):
     def predict(
         self, images: Tensor, samples: list[DetDataSample], rescale: bool = True
     ) -> list[DetDataSample]:
-        proposals = self.proposals(images, samples, rescale)
-        return self.add_pred_to_datasample(samples, self.bbox_head.suppress(proposals))
+        found = self.bbox_head.suppress(batched(self.proposals(images, samples, rescale)))
+        return self.add_pred_to_datasample(samples, by_image(found))
 
     def proposals(
         self, images: Tensor, samples: list[DetDataSample], rescale: bool = True
-    ) -> list[InstanceData]:
-        """Each image's detections before NMS, in the original image if `rescale` is set."""
+    ) -> list[Detections]:
+        """For each image, as a batch of one; in the original image if `rescale` is set."""
         # GroupNorm sees padding, so an image runs with its own, whatever else is in the batch.
         by_shape = defaultdict(list)
         for index, sample in enumerate(samples):
             by_shape[tuple(sample.pad_shape)].append(index)
-        found: dict[int, InstanceData] = {}
+        placed: dict[int, Detections] = {}
         for (height, width), indices in by_shape.items():
             group = images if len(by_shape) == 1 else images[indices][..., :height, :width]
-            proposals = self._on_canvas(group.contiguous(memory_format=torch.channels_last))
-            found.update(zip(indices, proposals, strict=True))
-        return [
-            self.bbox_head.place(found[index], sample.metainfo, rescale)
-            for index, sample in enumerate(samples)
-        ]
+            found, heatmaps = self._on_canvas(group.contiguous(memory_format=torch.channels_last))
+            for row, index in enumerate(indices):
+                own = {name: values[row : row + 1] for name, values in found.items()}
+                placed[index] = self.bbox_head.place(own, samples[index].metainfo, rescale)
+                if heatmaps:
+                    samples[index].pred_heatmaps = {k: v[row].cpu() for k, v in heatmaps.items()}
+        return [placed[index] for index in range(len(samples))]
 
-    def _on_canvas(self, images: Tensor) -> list[InstanceData]:
+    def _on_canvas(self, images: Tensor) -> tuple[Detections, dict[str, Tensor]]:
         head = self.bbox_head
         with self._autocast():
-            if not isinstance(head, HeatmapHead):
-                return head.proposals(self._forward(images))
+            if self.keeps_heatmaps and isinstance(head, HeatmapHead):
+                outputs = self._forward(head.network_input(images))
+                return head.decode(outputs), head.heatmaps(outputs)
+            if not self.cuda_graphs:
+                return self.tensor_proposals(images), {}
             settings = self.precision, repr(head.test_cfg)
-            return head.proposals(self._graphs.call(self.tensor_detections, images, settings))
+            return self._graphs.call(self.tensor_proposals, images, settings), {}
 
-    def tensor_detections(self, images: Tensor) -> dict[str, Tensor]:
-        """For a `HeatmapHead`: the part of a prediction that sees only tensors of fixed shapes."""
-        if self.bbox_head.test_cfg.get("flip"):
-            images = torch.cat([images, images.flip(3)])
-        return self.bbox_head.decode(self._forward(images))
+    def tensor_proposals(self, images: Tensor) -> Detections:
+        """The part of a prediction that sees only tensors, and is replayed as a CUDA graph."""
+        return self.bbox_head.decode(self._forward(self.bbox_head.network_input(images)))

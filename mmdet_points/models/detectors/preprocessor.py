@@ -20,6 +20,7 @@ class PointDataPreprocessor(BaseDataPreprocessor):
         pad_shortfall: A padded side is this much less than a multiple of `pad_size_divisor`.
         test_margin: None pads with the mean colour, below and to the right. A number centres test
             images on black, on a canvas at least that many pixels larger.
+        pad_with_mean: Centres them on the mean colour instead.
         color_jitter: The arguments of a `ColorJitter`, for training.
     """
 
@@ -31,11 +32,15 @@ class PointDataPreprocessor(BaseDataPreprocessor):
         pad_size_divisor: int = 32,
         pad_shortfall: int = 0,
         test_margin: int | None = None,
+        pad_with_mean: bool = False,
         color_jitter: dict[str, float] | None = None,
     ) -> None:
         super().__init__()
         self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(std).view(3, 1, 1), persistent=False)
+        self.register_buffer(
+            "pad_colour", self.mean * (pad_with_mean or test_margin is None), persistent=False
+        )
         self.bgr_to_rgb, self.test_margin = bgr_to_rgb, test_margin
         self.pad_size_divisor, self.pad_shortfall = pad_size_divisor, pad_shortfall
         self.jitter = None if color_jitter is None else ColorJitter(bgr_to_rgb, **color_jitter)
@@ -53,9 +58,9 @@ class PointDataPreprocessor(BaseDataPreprocessor):
         images, samples = data["inputs"], data.get("data_samples")
         placements = [self.placement(image.shape[1:], training) for image in images]
         height, width = map(max, zip(*(canvas for canvas, _ in placements), strict=True))
-        batch = self.mean.new_zeros(len(images), height, width, 3).permute(0, 3, 1, 2)
-        if self.test_margin is None:
-            batch += self.mean
+        batch = self.mean.new_empty(len(images), height, width, 3).permute(0, 3, 1, 2)
+        if any(image.shape[1:] != (height, width) for image in images):
+            batch[:] = self.pad_colour
         for canvas, image, (_, (top, left)) in zip(batch, images, placements, strict=True):
             pixels = send(image, batch.device)
             region = canvas[:, top : top + image.shape[1], left : left + image.shape[2]]

@@ -5,9 +5,9 @@ from typing import Any
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from mmengine.model import BaseTTAModel
-from mmengine.structures import InstanceData
 
 from ...geometry.boxes import box_sizes
+from ..detections import Detections, batched, best, by_image, only, pooled
 from .voting import vote
 
 
@@ -34,25 +34,31 @@ class PointTTAModel(BaseTTAModel):
         views = []
         for images, samples in zip(data["inputs"], data["data_samples"], strict=True):
             view = self.module.data_preprocessor(dict(inputs=images, data_samples=samples))
-            proposals = self.module.proposals(view["inputs"], view["data_samples"])
-            if self.voting is not None:
-                proposals = self.module.bbox_head.suppress(proposals)
-            views.append(self.module.add_pred_to_datasample(view["data_samples"], proposals))
+            views.append(zip(samples, self.module.proposals(view["inputs"], samples), strict=True))
         return self.merge_preds(list(zip(*views, strict=True)))
 
-    def merge_preds(self, images: Sequence[Sequence[DetDataSample]]) -> list[DetDataSample]:
-        pooled = [InstanceData.cat(list(map(_within_size_range, views))) for views in images]
+    def merge_preds(
+        self, images: Sequence[Sequence[tuple[DetDataSample, Detections]]]
+    ) -> list[DetDataSample]:
+        head, samples = self.module.bbox_head, [views[0][0] for views in images]
+        early = head.suppress if self.voting is not None else dict
+        merged = batched(
+            [
+                pooled([_within_size_range(early(found), view) for view, found in views])
+                for views in images
+            ]
+        )
         if self.voting is None:
-            found = self.module.bbox_head.suppress(pooled)
-        else:
-            found = [vote(proposals, **self.voting) for proposals in pooled]
-        return self.module.add_pred_to_datasample([views[0] for views in images], found)
+            return self.module.add_pred_to_datasample(samples, by_image(head.suppress(merged)))
+        in_order = by_image(best(merged, merged["scores"].shape[1]))
+        return self.module.add_pred_to_datasample(
+            samples, [vote(found, **self.voting) for found in in_order]
+        )
 
 
-def _within_size_range(view: DetDataSample) -> InstanceData:
-    found = view.pred_instances
+def _within_size_range(found: Detections, view: DetDataSample) -> Detections:
     if "size_range" not in view:
         return found
     least, greatest = view.size_range
-    sizes = (box_sizes(found.bboxes).prod(1) * math.prod(view.scale_factor)).sqrt()
-    return found[(sizes >= least) & (sizes <= (greatest or math.inf))]
+    sizes = (box_sizes(found["bboxes"]).prod(-1) * math.prod(view.scale_factor)).sqrt()
+    return only(found, (sizes >= least) & (sizes <= (greatest or math.inf)))

@@ -1,89 +1,82 @@
-"""What `PointDetector` asks of a head, and the steps of decoding that dense heads share."""
+"""What `PointDetector` asks of a head."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-import torch
 from mmengine.config import ConfigDict
-from mmengine.structures import InstanceData
 from torch import Tensor
 
 from ...errors import UserError
 from ...geometry.boxes import clamp_to, has_area
 from ...geometry.landmarks import LANDMARKS
 from ...geometry.views import View
-from ..grid import top_by_level
+from ..detections import Detections, only
 from ..ground_truth import GroundTruth
 from ..suppression import suppress
 
 _CLIPPED = ("bboxes", *LANDMARKS.values())  # other points may well lie outside the image
 
 
+class Coverage(NamedTuple):
+    """Where the G objects of an image are trained, and which are not."""
+
+    points: Tensor  # (N, 2): the cells that are taught to find objects, in pixels
+    has_no_cell: Tensor  # (G,)
+    shares_its_cell: Tensor  # (G,): another object has the same, so only one can come out right
+
+
+def is_repeat(cells: Tensor, counted: Tensor) -> Tensor:
+    """Which of the counted (N, 2) cells equal an earlier one."""
+    return ((cells[:, None] == cells).all(-1) & counted).tril(-1).any(1) & counted
+
+
 class PointHead(ABC):
     """Mixed into a network, whose `forward` gives the `outputs` below.
 
     A head is not wrapped around its network, so that its weights keep their published names.
+    `losses` and `decode` exchange no values with the host: they are part of the network's graph.
     """
 
     test_cfg: ConfigDict
+    needs_camera = False
     reads_ignored = False  # whether `losses` wants the crowds too
     mirror_orders: Mapping[str, list[int] | None] = {}
     """For each field of landmarks that the head predicts, as `geometry.landmarks.mirror_order`."""
 
     @abstractmethod
-    def losses(self, outputs: Any, truth: GroundTruth) -> dict[str, Tensor]:
-        """Must not read a tensor's value on the host: it is compiled with the network."""
+    def losses(self, outputs: Any, truth: GroundTruth) -> dict[str, Tensor]: ...
 
     @abstractmethod
-    def proposals(self, outputs: Any) -> list[InstanceData]:
-        """Each image's `bboxes`, `scores`, `labels` and (N, K, 2) points, in pixels, before NMS."""
+    def decode(self, outputs: Any) -> Detections:
+        """The proposals, in pixels of the canvas."""
 
-    def place(self, found: InstanceData, meta: Mapping[str, Any], rescale: bool) -> InstanceData:
-        """Takes one image's proposals off the canvas, and drops those that miss the image."""
-        view, clips = View.of(meta, rescale), self.test_cfg.get("clip", True)
+    def network_input(self, images: Tensor) -> Tensor:
+        """What `decode` wants the network to have seen of a test batch."""
+        return images
+
+    def heatmaps(self, outputs: Any) -> dict[str, Tensor]:
+        """For pictures: (B, H, W) scores that cover the canvas, by kind of keypoint."""
+        return {}
+
+    def coverage(self, truth: GroundTruth) -> Coverage:
+        """For `check_data`, on a batch of one image."""
+        raise UserError(f"{type(self).__name__} does not say which objects it trains on.")
+
+    def place(self, found: Detections, meta: Mapping[str, Any], rescale: bool) -> Detections:
+        """Takes proposals off the canvas, to the image of `meta`, and drops those that miss it."""
+        view, clips, found = View.of(meta, rescale), self.test_cfg.get("clip", True), dict(found)
         for name, values in found.items():
-            if name == "bboxes" or values.ndim == 3:
+            if name == "bboxes" or values.ndim == 4:
                 values = (view.boxes_to_image if name == "bboxes" else view.to_image)(values)
                 found[name] = clamp_to(values, *view.size) if clips and name in _CLIPPED else values
         for name, order in self.mirror_orders.items() if view.mirrored_axes else ():
             if order is None or view.mirrored_axes != (0,):
                 raise UserError(f"Testing can mirror {name} only horizontally, with flip_pairs.")
-            found[name] = found[name][:, order]
-        return found[has_area(found.bboxes).nonzero()[:, 0]] if clips else found
+            found[name] = found[name][:, :, order]
+        return only(found, has_area(found["bboxes"])) if clips else found
 
-    def suppress(self, proposals: Sequence[InstanceData]) -> list[InstanceData]:
-        """Each image's detections, from its placed proposals of one view or of several."""
-        return suppress(proposals, self.test_cfg.get("nms"), self.test_cfg.max_per_img)
-
-
-def best_pairs_by_level(
-    logits: Tensor, level_sizes: Sequence[int], count: int, threshold: float
-) -> tuple[Tensor, Tensor, Tensor]:
-    """On each level of each image, the best `count` (cell, class) pairs that pass the threshold.
-
-    Takes (B * P, C) logits. Returns the pairs' rows, labels and scores, ordered by image.
-    """
-    pairs = _best_of_batch(logits, [size * logits.shape[1] for size in level_sizes], count)
-    return _passing(logits, pairs, threshold)
-
-
-def best_cells_by_level(
-    logits: Tensor, level_sizes: Sequence[int], count: int, threshold: float
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The same, but `count` limits the cells, by their best class; all their classes may pass."""
-    rows, classes = _best_of_batch(logits.amax(1), level_sizes, count), logits.shape[1]
-    pairs = rows[:, None] * classes + torch.arange(classes, device=rows.device)
-    return _passing(logits, pairs.flatten(), threshold)
-
-
-def _best_of_batch(values: Tensor, level_sizes: Sequence[int], count: int) -> Tensor:
-    values = values.view(-1, sum(level_sizes))
-    starts = torch.arange(0, values.numel(), values.shape[1], device=values.device)
-    return (top_by_level(values, level_sizes, count) + starts[:, None]).flatten()
-
-
-def _passing(logits: Tensor, pairs: Tensor, threshold: float) -> tuple[Tensor, Tensor, Tensor]:
-    scores = logits.flatten()[pairs].float().sigmoid()
-    passing = (scores > threshold).nonzero()[:, 0]
-    return pairs[passing] // logits.shape[1], pairs[passing] % logits.shape[1], scores[passing]
+    def suppress(self, found: Detections) -> Detections:
+        """From the placed proposals of one view or of several, the detections, best first."""
+        cfg = self.test_cfg
+        return suppress(found, cfg.get("nms"), cfg.max_per_img, cfg.get("score_thr", 0))

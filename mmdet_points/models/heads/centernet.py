@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 import torch
 from mmdet.registry import MODELS
 from mmengine.config import ConfigDict
-from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
-from ...geometry.views import View
-from ..branches import Branch, PoseBranch
+from ..branches import Branch, CuboidBranch, PoseBranch
 from ..branches.base import Mirror, Outputs
-from ..coders.centers import CenterCoder
+from ..coders.centers import CenterCoder, Centers
 from ..coders.heatmaps import best_cells, local_maxima
+from ..detections import Detections
 from ..ground_truth import GroundTruth
 from ..layers.cell_branch import CellOutputs
 from ..networks.centernet import CenterNetNetwork
+from .base import Coverage, is_repeat
 from .heatmap import HeatmapHead, mean_over_stacks
 
 
@@ -44,17 +44,27 @@ class FastCenterNetHead(CenterNetNetwork, HeatmapHead):
         self.branches: Any = nn.ModuleList(built)
         self.loss_heatmap, self.coder = MODELS.build(loss_heatmap), CenterCoder(**coder or {})
         self.test_cfg, self.reads_ignored = test_cfg, self.coder.crowds != "background"
+        self.needs_camera = any(isinstance(branch, CuboidBranch) for branch in built)
         for branch in built:
             if isinstance(branch, PoseBranch):
                 self.mirror_orders = dict(keypoints=branch.mirror_order)
 
-    def losses(self, outputs: list[CellOutputs], truth: GroundTruth) -> dict[str, Tensor]:
-        stride, centers = (
-            self.coder.stride,
-            self.coder.encode(truth, *outputs[0].features.shape[2:]),
-        )
+    def _centers(self, truth: GroundTruth, height: int, width: int) -> Centers:
+        centers = self.coder.encode(truth, height, width)
         for branch in self.branches:
-            centers = branch.adjust(centers, truth, stride)
+            centers = branch.adjust(centers, truth, self.coder.stride)
+        return centers
+
+    def coverage(self, truth: GroundTruth) -> Coverage:
+        width, height = (truth.canvas_sizes[0] // self.coder.stride).tolist()
+        bumps = self._centers(truth, height, width).bumps
+        cells, is_peak = bumps.cells[0], bumps.heights[0] > 0
+        return Coverage(
+            (cells[is_peak] + 0.5) * self.coder.stride, ~is_peak, is_repeat(cells, is_peak)
+        )
+
+    def losses(self, outputs: list[CellOutputs], truth: GroundTruth) -> dict[str, Tensor]:
+        stride, centers = self.coder.stride, self._centers(truth, *outputs[0].features.shape[2:])
         logits = [stack.dense("heatmap") for stack in outputs]
         heat = centers.bumps.draw(truth.labels, logits[0].shape)
         by_stack = [dict(loss_heatmap=self.loss_heatmap(stack, heat)) for stack in logits]
@@ -63,7 +73,7 @@ class FastCenterNetHead(CenterNetNetwork, HeatmapHead):
                 losses.update(branch.losses(stack, centers, truth, stride))
         return mean_over_stacks(by_stack)
 
-    def decode(self, outputs: list[CellOutputs]) -> dict[str, Tensor]:
+    def decode(self, outputs: list[CellOutputs]) -> Detections:
         last: Outputs = outputs[-1]
         if self.test_cfg.get("flip"):
             mirrors = {name: m for branch in self.branches for name, m in branch.mirrors().items()}
@@ -75,10 +85,13 @@ class FastCenterNetHead(CenterNetNetwork, HeatmapHead):
         lengths = [name for name, values in found.items() if name == "bboxes" or values.ndim == 4]
         return found | {name: found[name] * self.coder.stride for name in lengths}
 
-    def place(self, found: InstanceData, meta: Mapping[str, Any], rescale: bool) -> InstanceData:
+    def heatmaps(self, outputs: list[CellOutputs]) -> dict[str, Tensor]:
+        return dict(center=outputs[-1].scores("heatmap").amax(1))
+
+    def place(self, found: Detections, meta: Mapping[str, Any], rescale: bool) -> Detections:
         found = super().place(found, meta, rescale)
         for branch in self.branches if rescale else ():
-            branch.finish(found, meta, View.of(meta))
+            found.update(branch.finish(found, meta))
         return found
 
 
@@ -89,13 +102,16 @@ class _MeanOfMirrored(NamedTuple):
     mirrors: Mapping[str, Mirror]
 
     def scores(self, name: str) -> Tensor:
-        plain, mirrored = self.both.scores(name).chunk(2)
+        plain, mirrored = self.both.scores(name).unflatten(0, (2, -1))
         return (plain + self.mirrors[name](mirrored.flip(3).movedim(1, 3)).movedim(3, 1)) / 2
 
     def at(self, cells: Tensor, *names: str) -> list[Tensor]:
         x, y = cells.unbind(-1)
         opposite = torch.stack([self.both.features.shape[3] - 1 - x, y], -1)
-        halves = (values.chunk(2) for values in self.both.at(torch.cat([cells, opposite]), *names))
+        halves = (
+            values.unflatten(0, (2, -1))
+            for values in self.both.at(torch.cat([cells, opposite]), *names)
+        )
         return [
             (plain + self.mirrors[name](mirrored)) / 2 if name in self.mirrors else plain
             for name, (plain, mirrored) in zip(names, halves, strict=True)

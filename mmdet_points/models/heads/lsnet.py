@@ -7,17 +7,18 @@ import torch
 import torch.nn.functional as F
 from mmdet.registry import MODELS
 from mmengine.config import ConfigDict
-from mmengine.structures import InstanceData
 from torch import Tensor
 
 from ...errors import UserError
 from ...geometry.boxes import bounds, box_centers, box_corners, has_area
 from ...geometry.landmarks import LANDMARKS, bounds_of_known, mirror_order, side_midpoints
+from ..coders.candidates import best_cells_by_level
 from ..coders.corners import verified_boxes
+from ..detections import Detections
 from ..grid import Grid, Rows, rows_holding
 from ..ground_truth import GroundTruth, of_matched
 from ..networks import LSNetNetwork, LSNetOutputs
-from .base import best_cells_by_level
+from .base import Coverage
 from .two_stage import TwoStageHead, count_positives
 from .verification import verification_losses
 
@@ -78,6 +79,9 @@ class LSNetHead(LSNetNetwork, TwoStageHead):
             losses.update(verification_losses(outputs.verification, grid, truth))
         return losses
 
+    def coverage(self, truth: GroundTruth) -> Coverage:
+        return super().coverage(self.as_assigned(truth))
+
     def as_assigned(self, truth: GroundTruth) -> GroundTruth:
         """The objects as this head sees them: with its boxes, and with landmarks for each task."""
         landmarks = dict(truth.landmarks)
@@ -132,12 +136,10 @@ class LSNetHead(LSNetNetwork, TwoStageHead):
         )
         return torch.where(counted, terms, 0).sum() / count_positives(is_positive)
 
-    def proposals(self, outputs: LSNetOutputs) -> list[InstanceData]:
+    def decode(self, outputs: LSNetOutputs) -> Detections:
         grid = outputs.grid
-        rows, labels, scores = best_cells_by_level(
-            outputs.logits, grid.level_sizes, self.test_cfg.nms_pre, self.test_cfg.score_thr
-        )
-        fields = dict(scores=scores, labels=labels)
+        rows, labels, scores = best_cells_by_level(outputs.logits, grid, self.test_cfg)
+        fields = dict(scores=scores, labels=labels, origins=grid.at(grid.locations, rows)[:, None])
         for task, coder in self.coders.items():
             vectors = self.refined_vectors(outputs, task, rows)
             fields[LANDMARKS[task]] = grid.in_pixels(coder.decode(vectors[:, :-1]), rows)
@@ -146,4 +148,4 @@ class LSNetHead(LSNetNetwork, TwoStageHead):
         if outputs.verification is not None:
             _, heat, offsets = outputs.verification
             fields["bboxes"] = verified_boxes(fields["bboxes"], rows, grid, heat, offsets)
-        return grid.by_image(rows, **fields)
+        return grid.by_image(**fields)

@@ -1,6 +1,6 @@
 """Matrix Nets (Rashwan et al., 2019): corners that match by geometry, or plain centres."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -13,12 +13,14 @@ from ...geometry.boxes import box_centers, box_sizes, has_area
 from ..assigners.matrix_range import LAYERS_AN_OBJECT
 from ..coders.heatmaps import Bumps, Peaks, Radius, best_cells, local_maxima
 from ..coders.pairs import Keypoints, best_pairs, with_mirrored_pooled
+from ..detections import best
 from ..ground_truth import GroundTruth
 from ..layers.corner_pooling import CORNERS
 from ..losses import unreduced
 from ..losses.focal import gaussian_focal_loss
 from ..matrix import BASE_STRIDE, Canvas
 from ..networks.matrixnet import MatrixNetwork, MatrixOutputs
+from .base import Coverage, is_repeat
 from .heatmap import HeatmapHead
 
 _RADIUS = Radius("exact", min_iou=0.3)
@@ -40,6 +42,17 @@ class Assigned(NamedTuple):
         return (errors.sum(2) * self.is_pair).sum() / self.is_pair.sum().clamp(min=1)
 
 
+def _spread(scores: Tensor, size: tuple[int, int]) -> Tensor:
+    """Each at one finer cell, as a dot: blown up whole, a coarse layer would flood the picture."""
+    spread = scores.new_zeros(*scores.shape[:2], *size)
+    down, across = (
+        2 ** ((side - 1) // own).bit_length()
+        for side, own in zip(size, scores.shape[2:], strict=True)
+    )
+    spread[..., ::down, ::across] = local_maxima(scores)
+    return spread
+
+
 class _MatrixHead(MatrixNetwork, HeatmapHead):
     def __init__(self, outputs: Mapping[str, int], test_cfg: ConfigDict, **network: Any) -> None:
         super().__init__(outputs, **network)
@@ -58,6 +71,29 @@ class _MatrixHead(MatrixNetwork, HeatmapHead):
         )
         return Assigned(*(field.flatten(1, 2) for field in fields))
 
+    def keypoints(self, boxes: Tensor) -> Sequence[Tensor]:
+        """The points of (..., 4) boxes that get peaks."""
+        raise NotImplementedError
+
+    def coverage(self, truth: GroundTruth) -> Coverage:
+        """An object is lost only if it is on each of its layers."""
+        width, height = truth.canvas_sizes[0].tolist()
+        strides, layers = self.assigner.strides, self.assigner.layers
+        maps = [
+            torch.empty(1, 0, -(-height // down), -(-width // across))
+            for across, down in strides.tolist()
+        ]
+        canvas = Canvas.pack(maps, layers, self.assigner.steps)[1]
+        pairs = self.assigned(truth, canvas)
+        is_pair, points = pairs.is_pair[0], []
+        own_strides = strides[(pairs.regions[0, :, None] == canvas.regions).all(-1).int().argmax(1)]
+        is_own = is_pair.clone()
+        for cells in map(pairs.nearest_cells, self.keypoints(pairs.boxes)):
+            is_own &= ~is_repeat((cells + pairs.regions[..., :2])[0], is_pair)
+            points.append((cells[0] * own_strides)[is_pair].float())
+        fits = self.assigner.is_in_range(box_sizes(truth.boxes)).any(0) & has_area(truth.boxes[0])
+        return Coverage(torch.cat(points), ~fits, fits & ~is_own.view(len(fits), -1).any(1))
+
     def focal_loss(
         self, outputs: MatrixOutputs, name: str, pairs: Assigned, cells: Tensor
     ) -> tuple[Tensor, Tensor]:
@@ -70,6 +106,20 @@ class _MatrixHead(MatrixNetwork, HeatmapHead):
         terms = gaussian_focal_loss(logits, heat, heat == 1) * outputs.canvas.is_cell
         return terms.sum(), (heat == 1).count_nonzero().clamp(min=1)
 
+    def heatmaps(self, outputs: MatrixOutputs) -> dict[str, Tensor]:
+        """The greatest score of any layer, on the cells of the first."""
+        canvas, heatmaps = outputs.canvas, {}
+        for name in (name for name in outputs.maps if name.endswith("heatmap")):
+            scores = outputs.scores(name).amax(1, keepdim=True)
+            layers = [
+                _spread(scores[..., y1:y2, x1:x2], canvas.largest)
+                for x1, y1, x2, y2 in canvas.regions.tolist()
+            ]
+            heatmaps[name.removesuffix("heatmap").rstrip("_") or "center"] = torch.cat(
+                layers, 1
+            ).amax(1)
+        return heatmaps
+
     def peaks(self, scores: Tensor, canvas: Canvas) -> Peaks:
         """The best of each layer: (B, L, K)."""
         return best_cells(scores, self.test_cfg.peaks, canvas.cells_by_layer())
@@ -78,10 +128,9 @@ class _MatrixHead(MatrixNetwork, HeatmapHead):
         """Takes (B, L, N, ...) fields with boxes in their layers' cells. Gives the best in
         pixels."""
         found = dict(found, bboxes=found["bboxes"] * self.assigner.strides.repeat(1, 2)[:, None])
-        scores = found["scores"].flatten(1)
-        best = scores.topk(min(self.test_cfg.per_view, scores.shape[1])).indices
-        images = torch.arange(len(best), device=best.device)[:, None]
-        found = {name: values.flatten(1, 2)[images, best] for name, values in found.items()}
+        found = best(
+            {name: values.flatten(1, 2) for name, values in found.items()}, self.test_cfg.per_view
+        )
         if self.test_cfg.get("flip"):
             return with_mirrored_pooled(found, BASE_STRIDE * canvas.largest[1])
         return found
@@ -115,11 +164,14 @@ class MatrixCornerHead(_MatrixHead):
         )
         self.distance_unit = distance_unit
 
+    def keypoints(self, boxes: Tensor) -> Sequence[Tensor]:
+        return boxes.split(2, -1)
+
     def losses(self, outputs: MatrixOutputs, truth: GroundTruth) -> dict[str, Tensor]:
         pairs = self.assigned(truth, outputs.canvas)
         distances = box_sizes(pairs.boxes) / (2 * self.distance_unit)
         focal, offset_errors, distance_errors = [], [], []
-        for corner, points in zip(CORNERS, pairs.boxes.split(2, 2), strict=True):
+        for corner, points in zip(CORNERS, self.keypoints(pairs.boxes), strict=True):
             cells = pairs.nearest_cells(points)
             places = cells + pairs.regions[..., :2]
             focal.append(self.focal_loss(outputs, f"{corner}_heatmap", pairs, places))
@@ -140,7 +192,7 @@ class MatrixCornerHead(_MatrixHead):
             self._corners(outputs, c) for c in CORNERS
         )
         sizes = second.points[:, None] - first.points[:, :, None]  # (B * L, K, K, 2)
-        by_layer = sizes.view(-1, len(self.assigner.layers), sizes[0].numel() // 2, 2)
+        by_layer = sizes.view(-1, len(self.assigner.layers), sizes.shape[1] * sizes.shape[2], 2)
         is_in_range = self.assigner.is_in_range(by_layer * self.assigner.strides[:, None])
         is_match = self.matches(sizes, first_distances[:, :, None], second_distances[:, None])
         found = best_pairs(
@@ -174,12 +226,15 @@ class MatrixCenterHead(_MatrixHead):
         super().__init__(dict(heatmap=num_classes, **dict.fromkeys(CORNERS, 2)), **head)
         self.loss_sides = MODELS.build(loss_sides)
 
+    def keypoints(self, boxes: Tensor) -> Sequence[Tensor]:
+        return [box_centers(boxes)]
+
     def _sides(self, outputs: MatrixOutputs, places: Tensor) -> Tensor:
         return torch.cat([outputs.at(corner, places) for corner in CORNERS], -1)
 
     def losses(self, outputs: MatrixOutputs, truth: GroundTruth) -> dict[str, Tensor]:
         pairs = self.assigned(truth, outputs.canvas)
-        cells = pairs.nearest_cells(box_centers(pairs.boxes))
+        cells = pairs.nearest_cells(*self.keypoints(pairs.boxes))
         places = cells + pairs.regions[..., :2]
         sides = torch.cat([cells - pairs.boxes[..., :2], pairs.boxes[..., 2:] - cells], 2)
         errors = unreduced(

@@ -5,14 +5,14 @@ from typing import Any
 import torch
 from mmdet.registry import MODELS
 from mmengine.config import ConfigDict
-from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
+from ..coders.candidates import best_pairs_by_level
+from ..detections import Detections
 from ..grid import Grid, Rows, rows_holding
 from ..ground_truth import GroundTruth, of_matched
 from ..losses import unreduced
 from ..networks import RepPointsNetwork, RepPointsOutputs
-from .base import best_pairs_by_level
 from .two_stage import TwoStageHead, count_positives
 
 
@@ -71,15 +71,11 @@ class FastRepPointsHead(RepPointsNetwork, TwoStageHead):
             terms = terms.sum(1)
         return (terms * is_positive).sum() / count_positives(matches >= 0)
 
-    def proposals(self, outputs: RepPointsOutputs) -> list[InstanceData]:
+    def decode(self, outputs: RepPointsOutputs) -> Detections:
         grid = outputs.grid
-        rows, labels, scores = best_pairs_by_level(
-            outputs.logits, grid.level_sizes, self.test_cfg.nms_pre, self.test_cfg.score_thr
-        )
-        distinct, repeats = rows.unique(return_inverse=True)  # a cell may pass for many classes
-        points = self.refined_points(outputs, distinct)[repeats]
+        rows, labels, scores = best_pairs_by_level(outputs.logits, grid, self.test_cfg)
+        points = self.refined_points(outputs, rows)
         return grid.by_image(
-            rows,
             bboxes=grid.boxes_in_pixels(self.pseudo_boxes(points), rows),
             scores=scores,
             labels=labels,

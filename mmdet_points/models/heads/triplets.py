@@ -1,24 +1,26 @@
 """CenterNet, Keypoint Triplets (Duan et al., 2019): corner pairs that a centre must confirm."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from mmdet.registry import MODELS
 from mmengine.config import ConfigDict
-from mmengine.structures import InstanceData
 from torch import Tensor
 
 from ...errors import UserError
 from ...geometry.boxes import box_centers, clamp_to
 from ...geometry.views import View
+from ...ops.backend import is_exporting
 from ..coders.heatmaps import best_cells, local_maxima
 from ..coders.pairs import Keypoints, best_pairs, confirming_scores, with_mirrored_pooled
 from ..coders.triplets import KeypointTargets, TripletCoder
+from ..detections import Detections, only, pooled, select
 from ..ground_truth import GroundTruth
 from ..layers.corner_pooling import CORNERS
 from ..losses import unreduced
 from ..networks.triplets import TripletNetwork, TripletOutputs
+from .base import Coverage, is_repeat
 from .heatmap import HeatmapHead, mean_over_stacks
 
 
@@ -47,11 +49,8 @@ class TripletHead(TripletNetwork, HeatmapHead):
         self.loss_heatmap, self.loss_offset, self.loss_embedding = map(
             MODELS.build, (loss_heatmap, loss_offset, loss_embedding)
         )
-        self.coder, self.test_cfg, self.reads_ignored = (
-            TripletCoder(**coder or {}),
-            test_cfg,
-            with_crowds,
-        )
+        self.coder = TripletCoder(**coder or {})
+        self.test_cfg, self.reads_ignored = test_cfg, with_crowds
 
     def losses(self, outputs: list[TripletOutputs], truth: GroundTruth) -> dict[str, Tensor]:
         batch, _, height, width = outputs[0].features.shape
@@ -59,6 +58,18 @@ class TripletHead(TripletNetwork, HeatmapHead):
         shape = batch, self.num_classes, height, width
         heat = {kind: targets[kind].bumps.draw(truth.labels, shape) for kind in outputs[0].layers}
         return mean_over_stacks([self._stack_losses(stack, targets, heat) for stack in outputs])
+
+    def coverage(self, truth: GroundTruth) -> Coverage:
+        width, height = (-(-truth.canvas_sizes[0] // self.coder.stride)).tolist()
+        targets = self.coder.encode(truth, height, width)
+        is_object = targets["center"].bumps.heights[0] > 0
+        cells = [targets[kind].bumps.cells[0] for kind in self.stacks[0]]
+        points = self.coder.decode(
+            torch.cat([c[is_object] for c in cells]), torch.tensor(0.5), height, width
+        )
+        return Coverage(
+            points, ~is_object, is_repeat(cells[0], is_object) | is_repeat(cells[1], is_object)
+        )
 
     def _stack_losses(
         self, stack: TripletOutputs, targets: dict[str, KeypointTargets], heat: dict[str, Tensor]
@@ -88,8 +99,7 @@ class TripletHead(TripletNetwork, HeatmapHead):
         found = best_pairs(first, second, is_match, self.test_cfg.pairs)
         found["is_center"] = torch.zeros_like(found["scores"], dtype=torch.bool)
         if self._checks_centers:
-            centers = _as_proposals(self._peaks(outputs[-1], "center")[0])
-            found = {name: torch.cat([values, centers[name]], 1) for name, values in found.items()}
+            found = pooled([found, _as_proposals(self._peaks(outputs[-1], "center")[0])])
         if self.test_cfg.get("flip"):
             return with_mirrored_pooled(
                 found, self.coder.canvas_side(outputs[-1].features.shape[3])
@@ -103,32 +113,36 @@ class TripletHead(TripletNetwork, HeatmapHead):
         points = self.coder.decode(peaks.cells, offsets, *stack.features.shape[2:])
         return Keypoints(peaks.scores, peaks.labels, points), embedding
 
-    def place(self, found: InstanceData, meta: Mapping[str, Any], rescale: bool) -> InstanceData:
-        view = View.of(meta, rescale)
-        boxes = view.boxes_to_image(found.bboxes)
-        inside = clamp_to(boxes, *view.size)
-        overhang = ((boxes - inside).abs() * boxes.new_tensor(view.scale * 2)).amax(1)
-        is_pair = ~found.is_center & (overhang < (self.test_cfg.max_overhang or torch.inf))
-        pairs = super().place(found[is_pair.nonzero()[:, 0]], meta, rescale)
-        if not self._checks_centers or meta.get("zoom", 1) != 1:  # other scales lend no centres
-            return pairs
-        found.bboxes = inside
-        is_true = self.test_cfg.get("true_centers")
-        centers = _true_centers(meta, boxes) if is_true else found[found.is_center.nonzero()[:, 0]]
-        return InstanceData.cat([pairs, centers])
+    def heatmaps(self, outputs: list[TripletOutputs]) -> dict[str, Tensor]:
+        return {kind: outputs[-1].of(kind).scores("heatmap").amax(1) for kind in outputs[-1].layers}
 
-    def suppress(self, proposals: Sequence[InstanceData]) -> list[InstanceData]:
-        return super().suppress(list(map(self._confirmed, proposals)))
+    def place(self, found: Detections, meta: Mapping[str, Any], rescale: bool) -> Detections:
+        view, is_center = View.of(meta, rescale), found["is_center"]
+        boxes = view.boxes_to_image(found["bboxes"])
+        overhang = (boxes - clamp_to(boxes, *view.size)).abs() * boxes.new_tensor(view.scale * 2)
+        placed = super().place(found, meta, rescale)
+        scores = placed["scores"] * (overhang.amax(2) < (self.test_cfg.max_overhang or torch.inf))
+        lends_centers = meta.get("zoom", 1) == 1  # other scales do not
+        is_true = lends_centers and self.test_cfg.get("true_centers", False)
+        placed["scores"] = torch.where(
+            is_center, found["scores"] * (lends_centers and not is_true), scores
+        )
+        return pooled([placed, _true_centers(meta, boxes)]) if is_true else placed
 
-    def _confirmed(self, found: InstanceData) -> InstanceData:
-        is_center = found.pop("is_center")
-        if not self._checks_centers:
-            return found
-        centers, pairs = found[is_center.nonzero()[:, 0]], found[(~is_center).nonzero()[:, 0]]
-        points = Keypoints(centers.scores, centers.labels, centers.bboxes[:, :2])
-        third = confirming_scores(pairs.bboxes, pairs.labels, points)
-        pairs.scores = (2 * pairs.scores + third) / 3
-        return pairs[third.nonzero()[:, 0]]
+    def suppress(self, found: Detections) -> Detections:
+        found = dict(found)
+        is_center = found.pop("is_center") & (found["scores"] > 0)
+        if self._checks_centers:
+            count = 2 * self.test_cfg.peaks if is_exporting() else int(is_center.sum(1).max())
+            in_order = torch.arange(is_center.shape[1], 0, -1, device=is_center.device) * is_center
+            centers = select(
+                only(found, is_center), in_order.topk(min(count, in_order.shape[1])).indices
+            )
+            points = Keypoints(centers["scores"], centers["labels"], centers["bboxes"][..., :2])
+            third = confirming_scores(found["bboxes"], found["labels"], points)
+            is_confirmed = (third > 0) & (found["scores"] > 0)  # no centre is inside another
+            found = only(dict(found, scores=(2 * found["scores"] + third) / 3), is_confirmed)
+        return super().suppress(found)
 
 
 def _values_of(kind: str) -> tuple[str, ...]:
@@ -145,11 +159,11 @@ def _as_proposals(centers: Keypoints) -> dict[str, Tensor]:
     )
 
 
-def _true_centers(meta: Mapping[str, Any], like: Tensor) -> InstanceData:
+def _true_centers(meta: Mapping[str, Any], like: Tensor) -> Detections:
     """For the paper's analysis of errors: the labelled centres, each with a score of 1."""
     if "instances" not in meta:
         raise UserError("true_centers needs the test pipeline to pack meta_keys=['instances'].")
     objects = [found for found in meta["instances"] if not found["ignore_flag"]]
     points = box_centers(like.new_tensor([found["bbox"] for found in objects]).view(-1, 4))
     labels = like.new_tensor([found["bbox_label"] for found in objects], dtype=torch.long)
-    return InstanceData(**_as_proposals(Keypoints(like.new_ones(len(labels)), labels, points)))
+    return _as_proposals(Keypoints(like.new_ones(1, len(labels)), labels[None], points[None]))

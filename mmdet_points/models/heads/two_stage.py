@@ -1,18 +1,22 @@
 """What RepPoints and LSNet share: locations are assigned first, and then their first boxes."""
 
+from collections.abc import Sequence
+
 import torch
 from mmdet.registry import MODELS, TASK_UTILS
 from mmengine.config import ConfigDict
 from torch import Tensor
 
-from ...geometry.boxes import boxes_around
+from ...geometry.boxes import boxes_around, has_area
 from ..assigners import BACKGROUND, IGNORED, Candidates
 from ..grid import Grid
 from ..ground_truth import GroundTruth, of_matched
-from .base import PointHead
+from .base import Coverage, PointHead
 
 
 class TwoStageHead(PointHead):
+    point_strides: Sequence[int]
+    location_offset = 0.0
     point_base_scale: float  # the side of a location's square, and the unit of losses, in strides
 
     def configure(
@@ -37,6 +41,16 @@ class TwoStageHead(PointHead):
             boxes=grid.boxes_in_pixels(init_boxes, slice(None)).view(anchors.shape)
         )
         return self.init_assigner(first, truth.boxes), self.refine_assigner(second, truth.boxes)
+
+    def coverage(self, truth: GroundTruth) -> Coverage:
+        """That of the first stage. An object that loses there may yet be matched in the second."""
+        width, height = truth.canvas_sizes[0].tolist()
+        levels = [torch.empty(1, 0, -(-height // s), -(-width // s)) for s in self.point_strides]
+        grid = Grid.of(levels, self.point_strides, self.location_offset)
+        (matches,), _ = self.matches(grid, torch.zeros(len(grid.cells), 4), truth)
+        is_matched = torch.isin(torch.arange(truth.boxes.shape[1]), matches)
+        is_box = has_area(truth.boxes[0])
+        return Coverage(grid.locations[matches >= 0], ~is_box, is_box & ~is_matched)
 
     def class_loss(self, logits: Tensor, truth: GroundTruth, matches: Tensor) -> Tensor:
         labels = torch.where(matches.flatten() >= 0, of_matched(truth.labels, matches), BACKGROUND)

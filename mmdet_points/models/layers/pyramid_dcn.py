@@ -52,4 +52,6 @@ class PyramidDCN(PointConv):
         maps = torch.cat(by_level, 1).flatten(0, 1)  # (B * P, sources, 3)
         ratios = maps[..., 1:] / grid.maps[:, None, 1:]
         positions = ratios[:, :, None] * grid.in_cells(points)[:, None]
-        return self.sample(table, maps.flatten(0, 1), positions.flatten(0, 1)).view(len(maps), -1)
+        return self.sample(table, maps.flatten(0, 1), positions.flatten(0, 1)).view(
+            maps.shape[0], -1
+        )

@@ -22,7 +22,8 @@ class MatrixOutputs(NamedTuple):
     def at(self, name: str, cells: Tensor) -> Tensor:
         """(B, ..., channels), at (B, ..., 2) cells of the canvas."""
         places = (cells[..., 1] * self.maps[name].shape[3] + cells[..., 0]).flatten(1)
-        values = self.maps[name].flatten(2).mT.take_along_dim(places[..., None], 1)
+        table = self.maps[name].flatten(2).mT
+        values = table.gather(1, places[..., None].expand(-1, -1, table.shape[2]))
         return values.unflatten(1, cells.shape[1:-1])
 
 

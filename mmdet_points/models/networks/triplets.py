@@ -51,7 +51,7 @@ class TripletNetwork(nn.Module):
             return owner
 
         corner_pooling = CascadeCornerPooling if cascade_pooling else CornerPooling
-        self.stacks = nn.ModuleList()
+        self.stacks: Any = nn.ModuleList()
         for _ in range(num_stacks):
             stack = {
                 kind: layers(corner_pooling(*widths, names), embedding=1)

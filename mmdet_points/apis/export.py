@@ -1,0 +1,128 @@
+"""Writes a model as ONNX, once onnxruntime has agreed with PyTorch."""
+
+import json
+import logging
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+
+from ..datasets.synthetic import draw_scene
+from ..errors import UserError
+from ..stack.files import written_whole
+from .inferencer import Inferencer
+from .onnx_graph import WholePrediction
+
+OPSET = 18
+_CHECKED_BATCH = 3  # not the size that was traced
+_AGREEING_SHARE = 0.8  # scores that nearly tie may swap, and take others with them in NMS
+
+
+def export_onnx(
+    checkpoint: str | Path,
+    out: str | Path,
+    size: tuple[int, int] | None = None,
+    sample: np.ndarray | None = None,
+) -> str:
+    """For any number of images of one (width, height): by default the BGR `sample`'s, which it
+    is also checked on, or else that of most training images. Returns what the check found."""
+    if torch.__version__ < "2.10" or not all(map(find_spec, ("onnxruntime", "onnxscript"))):
+        raise UserError(
+            'Exporting needs PyTorch 2.10 or later, and: pip install "mmdet_points[onnx]"'
+        )
+    import onnx
+
+    inferencer = Inferencer(checkpoint, "cpu", min_score=0, precision="fp32", heatmaps=False)
+    size = size or (sample.shape[1::-1] if sample is not None else inferencer.model.image_size)
+    if size is None:
+        raise UserError(
+            f"{checkpoint} does not tell the size of its images. Pass --size WIDTH HEIGHT."
+        )
+    images = [draw_scene(seed) if sample is None else sample for seed in range(_CHECKED_BATCH)]
+    inputs = dict(images=np.stack([cv2.resize(image, tuple(size)) for image in images]))
+    if inferencer.is_3d:
+        camera = [[size[0], 0, size[0] / 2, 40], [0, size[0], size[1] / 2, 0], [0, 0, 1, 0]]
+        inputs["cameras"] = np.array([camera] * _CHECKED_BATCH, np.float32)
+    predictions = inferencer(inputs["images"], inputs.get("cameras", [None])[0])
+    meta = {
+        key: v for key, v in predictions[0].sample.metainfo.items() if not key.startswith("pad_")
+    }
+    module = WholePrediction(inferencer.model, meta).eval()
+    with torch.no_grad():
+        detections, proposals = module(*map(torch.from_numpy, inputs.values()))
+
+    model = _traced(module, inputs, [*detections, *(f"proposed_{name}" for name in proposals)])
+    actual = _run(model, inputs)
+    expected = [{name: v.numpy() for name, v in p.detections.items()} for p in predictions]
+    found = _agreement(actual, expected, "")
+    _agreement(
+        actual,
+        [{name: v[i].numpy() for name, v in proposals.items()} for i in range(len(images))],
+        "proposed_",
+    )
+
+    del model.graph.output[len(detections) :]
+    described = dict(inferencer.meta, input="uint8, (batch, height, width, 3), BGR")
+    onnx.helper.set_model_props(
+        model, {k: json.dumps(v, ensure_ascii=False) for k, v in described.items()}
+    )
+    onnx.checker.check_model(model)
+    Path(out).parent.mkdir(parents=True, exist_ok=True)
+    with written_whole(Path(out)) as partial:
+        partial.write_bytes(model.SerializeToString())
+    return f"It takes images of {size[0]} x {size[1]}. In onnxruntime, {found}."
+
+
+def _traced(module: WholePrediction, inputs: dict[str, np.ndarray], names: list[str]) -> Any:
+    from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+
+    batch = torch.export.Dim("batch")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")
+        program: Any = torch.onnx.export(
+            module,
+            tuple(torch.from_numpy(values[:2].copy()) for values in inputs.values()),
+            input_names=list(inputs),
+            output_names=names,
+            opset_version=OPSET,
+            dynamic_shapes=[{0: batch} for _ in inputs],
+            verbose=False,
+        )
+    ClearMetadataAndDocStringPass()(program.model)  # stack traces, with this machine's paths
+    return program.model_proto
+
+
+def _run(model: Any, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), providers=["CPUExecutionProvider"]
+    )
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(names, inputs), strict=True))
+
+
+def _agreement(
+    actual: dict[str, np.ndarray], expected: list[dict[str, np.ndarray]], prefix: str
+) -> str:
+    """Whether each expected entry has one like it in all fields. Resizing rounds a little
+    differently in the graph, so they are not equal."""
+    agreeing = []
+    for image, fields in enumerate(expected):
+        is_alike = np.ones((len(fields["scores"]), actual[f"{prefix}scores"].shape[1]), bool)
+        for name, values in fields.items():
+            tolerance = dict(labels=0, scores=0.01).get(
+                name, 1 + 0.005 * np.abs(values).max(initial=0)
+            )
+            gaps = np.abs(values[:, None] - actual[prefix + name][image])
+            is_alike &= gaps.max(tuple(range(2, gaps.ndim))) <= tolerance
+        agreeing += is_alike.any(1).tolist()
+    counted = f"{sum(agreeing)} of PyTorch's {len(agreeing)} detections come out the same"
+    if sum(agreeing) < _AGREEING_SHARE * len(agreeing):
+        raise UserError(f"The ONNX model was not written: in onnxruntime, only {counted}.")
+    return counted

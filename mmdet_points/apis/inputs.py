@@ -1,0 +1,110 @@
+"""Turns what a user names into a stream of images."""
+
+import glob
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from ..datasets.images import checked_image
+from ..datasets.pixels import as_bytes
+from ..errors import UserError
+from ..visualization.paths import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_video
+
+Input = str | os.PathLike[str] | np.ndarray
+
+
+class Frame(NamedTuple):
+    """An image, or a frame of a video. A file is decoded only when `load` is called."""
+
+    source: Path | int  # its file, or for an array its place among the inputs
+    pixels: np.ndarray | None = None
+    number: int | None = None  # within a video
+    rate: float = 0  # the video's frames a second
+    problem: str | None = None
+
+    def load(self) -> np.ndarray:
+        if self.problem:
+            raise UserError(self.problem)
+        if self.pixels is not None:
+            return self.pixels
+        return checked_image(Path(str(self.source)))
+
+
+def expand(
+    inputs: Input | Iterable[Input], skipped: Path | None = None
+) -> Iterator[Path | np.ndarray]:
+    """Folders and patterns become their images and videos, each once, less those in `skipped`."""
+    is_one = isinstance(inputs, str | os.PathLike) or (
+        isinstance(inputs, np.ndarray) and inputs.ndim < 4
+    )
+    seen: set[Path] = set()
+    for given in [inputs] if is_one else inputs:  # type: ignore[union-attr]
+        if isinstance(given, np.ndarray):
+            yield given
+            continue
+        if not isinstance(given, str | os.PathLike):
+            raise UserError(f"An input is a path or a BGR array, not a {type(given).__name__}.")
+        for path in _files(Path(os.path.abspath(Path(given).expanduser())), skipped):  # noqa: PTH100
+            if path not in seen:
+                seen.add(path)
+                yield path
+
+
+def _files(path: Path, skipped: Path | None) -> list[Path]:
+    if path.is_file():
+        return [path]
+    matches = [path] if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+    found = [
+        file for match in matches for file in (match.rglob("*") if match.is_dir() else [match])
+    ]
+    return sorted(
+        file
+        for file in found
+        if file.suffix.lower() in IMAGE_SUFFIXES + VIDEO_SUFFIXES
+        and not file.name.startswith(".")
+        and not (skipped and skipped != path and file.is_relative_to(skipped))
+    ) or [path]  # which is then reported
+
+
+def frame_count(source: Path | np.ndarray) -> int:
+    """As the file states it, which may be a guess."""
+    if not is_video(source):
+        return 1
+    return max(int(cv2.VideoCapture(str(source)).get(cv2.CAP_PROP_FRAME_COUNT)), 1)
+
+
+def frames(sources: Iterable[Path | np.ndarray]) -> Iterator[Frame]:
+    for index, source in enumerate(sources):
+        if isinstance(source, np.ndarray):
+            yield Frame(index, _as_bgr(source))
+        elif not source.is_file():
+            yield Frame(source, problem=f"There is no image or video at {source}.")
+        elif is_video(source):
+            yield from _video_frames(source)
+        else:
+            yield Frame(source)
+
+
+def _as_bgr(array: np.ndarray) -> np.ndarray:
+    pixels = array[..., None] if array.ndim == 2 else array
+    if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not pixels.size:
+        raise UserError(f"An image array is (height, width, 3), as BGR, not {array.shape}.")
+    # A copy, since a camera's loop may fill the same array again while this one waits its turn.
+    return np.broadcast_to(as_bytes(pixels, "An array")[..., :3], (*pixels.shape[:2], 3)).copy()
+
+
+def _video_frames(path: Path) -> Iterator[Frame]:
+    video, number = cv2.VideoCapture(str(path)), 0
+    try:
+        while (pixels := video.read()[1]) is not None:
+            yield Frame(path, pixels, number, video.get(cv2.CAP_PROP_FPS) or 25)
+            number += 1
+        stated = int(video.get(cv2.CAP_PROP_FRAME_COUNT))
+    finally:
+        video.release()
+    if number < max(0.9 * stated, 1):  # some containers only estimate it
+        yield Frame(path, problem=f"{path} cannot be decoded beyond its first {number} frames.")

@@ -1,0 +1,74 @@
+"""Writes a stream of predictions as predictions.json, pictures and videos."""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import cv2
+
+from ..datasets.pixels import write_image
+from ..errors import UserError
+from ..stack.files import written_whole
+from .inferencer import Prediction
+
+
+def with_pictures(
+    predictions: Iterable[Prediction], targets: dict[Path, Path]
+) -> Iterator[Prediction]:
+    """Passes them on, once they are drawn."""
+    for source, group in groupby(predictions, lambda prediction: prediction.frame.source):
+        target, video = targets.get(Path(str(source))), None
+        try:
+            for prediction in group:
+                if target is None or prediction.frame.problem:
+                    pass
+                elif prediction.frame.number is None:
+                    write_image(target, prediction.draw())
+                else:
+                    picture = prediction.draw()
+                    video = video or _video(target, prediction.frame.rate, picture.shape[1::-1])
+                    video.write(picture)
+                yield prediction
+        finally:
+            if video is not None:
+                video.release()
+
+
+def _video(path: Path, rate: float, size: tuple[int, ...]) -> Any:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), round(rate, 2), size)
+    if not video.isOpened():
+        raise UserError(f"OpenCV cannot write a video to {path}. Pass --no-pictures.")
+    return video
+
+
+def write_json(
+    predictions: Iterable[Prediction], meta: dict[str, Any], path: Path
+) -> tuple[int, int]:
+    """An image a line. Returns how many were predicted, and how many could not be read."""
+    counts = [0, 0]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # A file's name need not be UTF-8; JSON's own escapes then stand for its bytes.
+    with (
+        written_whole(path) as partial,
+        partial.open("w", encoding="utf-8", errors="backslashreplace") as file,
+    ):
+        file.write(_text(dict(meta, predictions=[])).removesuffix("]}"))
+        for prediction in predictions:
+            frame, record = prediction.frame, dict[str, Any](source=str(prediction.frame.source))
+            if frame.problem:
+                record.update(error=frame.problem)
+            else:
+                record.update({} if frame.number is None else dict(frame=frame.number))
+                height, width = prediction.sample.ori_shape
+                record.update(width=width, height=height, detections=prediction.records())
+            file.write(("," if any(counts) else "") + "\n" + _text(record))
+            counts[bool(frame.problem)] += 1
+        file.write("\n]}\n")
+    return counts[0], counts[1]
+
+
+def _text(content: Any) -> str:
+    return json.dumps(content, ensure_ascii=False)

@@ -1,0 +1,63 @@
+"""Decodes images of any depth and number of channels into 8-bit BGR."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from mmcv.transforms import BaseTransform
+from mmdet.registry import TRANSFORMS
+
+from ..errors import UserError
+
+_FLAGS = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
+
+
+def read_image(path: str | Path, size: tuple[int, int] | None = None) -> np.ndarray:
+    """As it is displayed; or as it is stored, if only that has the labelled width and height."""
+    try:
+        encoded = np.fromfile(path, np.uint8)
+        image = cv2.imdecode(encoded, _FLAGS)
+        if image is not None and size is not None and image.shape[1::-1] != size:
+            image = cv2.imdecode(encoded, _FLAGS | cv2.IMREAD_IGNORE_ORIENTATION)
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}.") from error
+    except cv2.error:
+        image = None
+    if image is None:
+        raise UserError(f"{path} is not an image that OpenCV can decode.")
+    return as_bytes(image, path)
+
+
+def write_image(path: Path, image: np.ndarray) -> None:
+    if not cv2.haveImageWriter(f"x{path.suffix}"):
+        raise UserError(f"{path} does not end as the name of an image does, such as in .jpg.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(cv2.imencode(path.suffix, image)[1].data)
+
+
+def as_bytes(image: np.ndarray, source: object) -> np.ndarray:
+    """Cameras put 10, 12 or 14 bits into 16, so the brightest pixel tells which it is."""
+    if image.dtype == np.uint8:
+        return image
+    if image.dtype != np.uint16:
+        raise UserError(f"{source} has {image.dtype} pixels; convert it to 8 or 16 bits.")
+    bits = max(int(image.max()).bit_length(), 8)
+    return (image >> (bits + bits % 2 - 8)).astype(np.uint8)
+
+
+@TRANSFORMS.register_module()
+class LoadAnyImage(BaseTransform):
+    """`LoadImageFromFile`, by `read_image`."""
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        size = (results["width"], results["height"]) if "width" in results else None
+        image = read_image(results["img_path"], size)
+        return dict(results, img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
+
+
+def with_our_loader(pipeline: Sequence[Any]) -> list[Any]:
+    """Configs name stock's loader, which mmdet's own inferencer looks for."""
+    plain = dict(type="LoadImageFromFile"), dict(type="LoadImageFromFile", backend_args=None)
+    return [LoadAnyImage() if step in plain else step for step in pipeline]
