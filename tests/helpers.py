@@ -1,8 +1,11 @@
+import contextlib
 import json
+import logging
 import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import mmdet
 import pytest
@@ -20,6 +23,7 @@ from mmdet_points.datasets import read_annotations
 from mmdet_points.datasets.landmark_boxes import LandmarkBoxes
 from mmdet_points.geometry.boxes import box_centers, box_sizes
 from mmdet_points.geometry.landmarks import LANDMARKS
+from mmdet_points.models.detections import best, by_image
 from mmdet_points.models.ground_truth import GroundTruth
 from mmdet_points.stack import mmcv_ext
 
@@ -76,7 +80,7 @@ def build_model(cfg):
         if name.endswith("wh_head"):
             torch.nn.init.constant_(module[2].bias, 2)
     # At zero, the direction of each of LSNet's vectors is a coin toss, and most boxes inside out.
-    for task, coder in getattr(model.bbox_head, "coders", {}).items():
+    for task, coder in getattr(getattr(model, "bbox_head", None), "coders", {}).items():
         ring = with_landmarks(torch.tensor([[-2.0, -2, 2, 2]])).landmarks[LANDMARKS[task]][0, :, :2]
         vectors = coder.encode(ring[: coder.landmarks]).flatten()
         model.bbox_head.branches[task].init_out.bias.data[: len(vectors)] = vectors
@@ -132,6 +136,11 @@ def truth_of(*images, shape=(128, 192), classes=1):
     for sample in batch["data_samples"]:
         sample.set_metainfo(dict(pad_shape=shape))
     return GroundTruth.of(batch["data_samples"], torch.device("cpu"), with_ignored=True)
+
+
+def in_order(found):
+    """The first image's `Detections`, as they are returned."""
+    return by_image(best(found, found["scores"].shape[1]))[0]
 
 
 class Given(torch.nn.Module):
@@ -234,3 +243,23 @@ def assert_boxes_come_back(round_trip, least_share):
             found = round_trip(corners[objects], image.size[::-1])
             returned.append(((corners[objects, None] - found).abs().amax(2) < 1e-3).any(1))
     assert torch.cat(returned).float().mean() >= least_share
+
+
+@contextlib.contextmanager
+def logged():
+    """The messages of all loggers, whichever of them mmengine has made current."""
+    lines, handle = [], logging.Logger.handle
+
+    def keep(logger, record):
+        lines.append(record.getMessage())
+        handle(logger, record)
+
+    with mock.patch.object(logging.Logger, "handle", keep):
+        yield lines
+
+
+def edited(trained, tmp_path, edit):
+    content = torch.load(trained / "best.pth", weights_only=False)
+    edit(content)
+    torch.save(content, tmp_path / "edited.pth")
+    return tmp_path / "edited.pth"

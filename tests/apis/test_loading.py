@@ -6,13 +6,7 @@ from mmdet.apis import inference_detector
 from mmdet_points import load_detector
 from mmdet_points.datasets.synthetic import CLASSES
 from mmdet_points.errors import UserError
-
-
-def edited(trained, tmp_path, edit):
-    content = torch.load(trained / "best.pth", weights_only=False)
-    edit(content)
-    torch.save(content, tmp_path / "edited.pth")
-    return tmp_path / "edited.pth"
+from tests.helpers import edited
 
 
 @pytest.mark.parametrize("name", ["best.pth", "epoch_24.pth"])

@@ -54,7 +54,8 @@ def test_results_for_kittis_server(checkpoint, scenes, tmp_path):
         scores(*command, "--out", tmp_path / "results")
 
 
-def test_a_2d_model_trains_on_kitti_and_gets_its_2d_scores(scenes, tmp_path):
+def test_a_2d_model_trains_on_kitti_as_it_is_downloaded_and_gets_2d_scores(scenes, tmp_path):
+    scenes = shutil.copytree(scenes, tmp_path / "data", ignore=shutil.ignore_patterns("ImageSets"))
     config = "centernet_tiny.py"
     metrics = scores(config, trained(config, scenes, tmp_path), scenes, tmp_path, "--eval", "kitti")
     assert {key.split("_")[1] for key in metrics if "_R40_" in key} == {"bbox"}

@@ -1,11 +1,12 @@
 import json
 import random
+from collections import Counter
 
 import pytest
 
-from mmdet_points.datasets import find_split, read_annotations
+from mmdet_points.datasets import read_annotations
 from mmdet_points.errors import UserError
-from tests.helpers import real_data
+from tests.datasets.fuzz import fuzz_once
 
 
 def clean():
@@ -66,6 +67,7 @@ def test_files_as_tools_save_them(tmp_path, content, encoding):
         (changed("categories", name=...), "the field 'name' is missing"),
         (changed("categories", name=None), "the category 5 has no name"),
         (changed("annotations", image_id=99), "annotation number 1: its image_id 99 is not listed"),
+        (changed("annotations", bbox=[0.1, 0.2, 0.3, 0.4]), "fractions of the image"),
         (changed("annotations", bbox=[1, 2, 3]), "is not four numbers"),
         (changed("annotations", bbox=[1, 2, 3, float("nan")]), "is not four numbers"),
     ],
@@ -75,55 +77,62 @@ def test_a_broken_file_gets_its_cause(tmp_path, content, cause):
         read(tmp_path, content)
 
 
-def test_any_damage_is_read_or_explained(tmp_path):
-    rng, explained = random.Random(0), 0
-    for _ in range(300):
-        content = clean()
-        record = rng.choice(content[rng.choice(list(content))])
-        record[rng.choice(list(record))] = rng.choice(
-            [None, "", "x", [], {}, -1, 1e400, [None] * 4]
-        )
-        try:
-            found = read(tmp_path, content)
-        except UserError:
-            explained += 1
-        else:
-            assert len(found.boxes) + found.without_area == 2
-    assert 0 < explained < 300
-
-
-def test_real_exports_keep_every_box_that_has_an_area():
-    paths = sorted((real_data("tool-exports") / "annotations").glob("*.json"))
-    assert len(paths) == 9
-    for path in paths:
-        boxes = [record["bbox"] for record in json.loads(path.read_bytes())["annotations"]]
-        assert len(read_annotations(path).boxes) == sum(min(box[2:]) > 0 for box in boxes), path
+def test_few_broken_annotations_are_named_and_the_rest_kept(tmp_path):
+    content = clean()
+    content["annotations"] *= 10
+    faults = [dict(image_id=99), dict(bbox=None), dict(bbox=[1, 1, 0, 5]), dict(bbox=[9, 9, -4, 5])]
+    content["annotations"] += [dict(content["annotations"][0], **fault) for fault in faults]
+    found = read(tmp_path, content)
+    assert len(found.boxes) == 21 and found.boxes[-1].tolist() == [5, 9, 4, 5]
+    named = {
+        kind.split(",")[0]: [case[18:20] for case in cases]
+        for kind, cases in found.problems.cases.items()
+    }
+    assert named == {
+        "annotations cannot be used": ["21", "22"],
+        "boxes have no width or height": ["23"],
+        "boxes have a negative side": ["24"],
+    }
 
 
 @pytest.mark.parametrize(
-    ("files", "expected"),
-    [
-        (["instances_val2017", "captions_val2017", "instances_train2017"], "val2017"),
-        (["instances_val2017"], "images/val2017"),
-        (["instances_val", "person_keypoints_val"], "images"),
-        (["keypoints_val"], "images"),
-    ],
+    ("extra", "crowds"),
+    [({}, [False, True]), (dict(attributes=dict(occluded=False)), [False, False])],
 )
-def test_layouts(tmp_path, files, expected):
-    for folder in ("annotations", expected):
-        (tmp_path / folder).mkdir(parents=True)
-    for name in files:
-        (tmp_path / "annotations" / f"{name}.json").touch()
-    annotations = tmp_path / "annotations" / f"{files[0]}.json"
-    poses = annotations.with_stem(files[1]) if "person_keypoints_val" in files else None
-    assert find_split(tmp_path, "val") == (annotations, tmp_path / expected, poses)
+def test_a_crowd_among_objects_stays_one_unless_cvat_marked_it(tmp_path, extra, crowds):
+    content = clean()
+    content["annotations"][0].update(
+        extra, iscrowd=1, segmentation=dict(size=[48, 64], counts=[50, 4, 3018])
+    )
+    assert read(tmp_path, content).crowds.tolist() == crowds
+    assert not read(tmp_path, changed("annotations", iscrowd=1)).crowds.any()
 
 
-def test_an_ambiguous_or_missing_split_is_named(tmp_path):
-    (tmp_path / "annotations").mkdir()
-    for year in (2014, 2017):
-        (tmp_path / "annotations" / f"instances_val{year}.json").touch()
-    with pytest.raises(UserError, match=r"instances_val2014\.json, instances_val2017\.json"):
-        find_split(tmp_path, "val")
-    with pytest.raises(UserError, match=r"expected annotations/instances_train\.json"):
-        find_split(tmp_path, "train")
+def test_an_unused_parent_is_no_class_even_with_its_childs_name(tmp_path):
+    content = clean()
+    for category in content["categories"]:
+        category["supercategory"] = "dog"
+    content["categories"] = [
+        dict(id=9, name="dog"),
+        dict(id=8, name="pets"),
+        *content["categories"],
+    ]
+    content["categories"].append(dict(id=4, name="bird", supercategory="pets"))
+    found = read(tmp_path, content)
+    assert dict(zip(found.classes, found.category_ids, strict=True)) == {
+        "猫": 5,
+        "dog": 0,
+        "bird": 4,
+    }
+
+
+def test_deep_nesting_is_refused(tmp_path):
+    (tmp_path / "deep.json").write_text('{"images": ' + "[" * 10**6)
+    with pytest.raises(UserError, match="nested deeper"):
+        read_annotations(tmp_path / "deep.json")
+
+
+@pytest.mark.parametrize("kind", ["coco", "kitti"])
+def test_any_damage_is_read_or_explained(tmp_path, kind):
+    outcomes = Counter(fuzz_once(kind, random.Random(seed), tmp_path) for seed in range(400))
+    assert outcomes["read"] > 20 and outcomes["refused"] > 20

@@ -1,11 +1,7 @@
-import mmcv
-import PIL.Image
 import pytest
 from mmdet.datasets import CocoDataset
 
 from mmdet_points.datasets import PointCocoDataset
-from mmdet_points.datasets.annotations import Image
-from mmdet_points.datasets.images import checked_sizes
 from mmdet_points.datasets.synthetic import CLASSES
 from mmdet_points.errors import UserError
 from tests.helpers import copy_with_edits, real_data
@@ -44,20 +40,3 @@ def test_empty_images_stay_unless_filtered(shapes, tmp_path):
     root = copy_with_edits(shapes, tmp_path, lambda c: c.update(annotations=c["annotations"][:1]))
     assert len(open_dataset(root)) == 5
     assert len(open_dataset(root, filter_cfg=dict(filter_empty_gt=True))) == 1
-
-
-def test_unusable_images_are_named_at_the_start(shapes, tmp_path):
-    def damage(content):
-        content["images"][0]["file_name"] = "gone.jpg"
-        content["images"][1].update(width=160, height=120)
-
-    with pytest.raises(UserError, match=r"(?s)2 of 5.*gone.jpg is missing.*320x240.*as 160x120"):
-        open_dataset(copy_with_edits(shapes, tmp_path, damage))
-
-
-def test_sizes_are_those_of_the_loaded_image(tmp_path):
-    exif = PIL.Image.Exif()
-    exif[0x0112] = 6  # turned by a quarter
-    PIL.Image.new("RGB", (40, 20)).save(tmp_path / "a.jpg", exif=exif)
-    assert checked_sizes([Image(1, "a.jpg", None)], tmp_path) == [(20, 40)]
-    assert mmcv.imread(tmp_path / "a.jpg").shape[:2] == (40, 20)

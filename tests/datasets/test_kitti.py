@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from mmdet_points.datasets import PointCocoDataset, find_split, read_annotations
+from mmdet_points.datasets.layout import find_annotations
 from mmdet_points.errors import UserError
 from tests.helpers import real_data
 
@@ -17,7 +18,7 @@ def root(scenes, tmp_path):
 
 
 def read(root):
-    return read_annotations(find_split(root, "val").annotations)
+    return read_annotations(find_annotations(root, "val").annotations)
 
 
 def first_record(root, **settings):
@@ -38,10 +39,11 @@ def test_the_real_frames():
 def test_lookalikes_and_dont_care_are_neutral(root):
     types = ("Van", "Truck", "Person_sitting", "Tram", "Misc", "DontCare", "car")
     (root / LABELS).write_text("\n".join(LINE.replace("Car", name) for name in types))
-    classes, found = first_record(root)
+    assert first_record(root)[1] == [("Car", False)]  # a head may learn crowds as objects
+    classes, found = first_record(root, neutral_regions=True)
     assert classes == ("Pedestrian", "Car", "Cyclist")
     assert found == [(n, True) for n in ("Car", "Car", "Pedestrian", *classes)] + [("Car", False)]
-    _, found = first_record(root, metainfo=dict(classes=["Van"]))
+    _, found = first_record(root, neutral_regions=True, metainfo=dict(classes=["Van"]))
     assert found == [("Van", False), ("Van", True)]
 
 
@@ -70,7 +72,6 @@ def test_files_as_windows_and_people_save_them(root):
         (LABELS, LINE.replace("1.85", "nan").encode(), "not finite"),
         (CALIB, b"P0: 1 2 3", "no line for the camera P2"),
         (CALIB, b"P2:" + b" 0" * 12, "focal lengths"),
-        ("ImageSets/val.txt", None, "has no val split"),
     ],
 )
 def test_faults_are_named(root, name, content, cause):

@@ -1,5 +1,5 @@
 import copy
-import json
+import re
 
 import numpy as np
 import pytest
@@ -134,17 +134,15 @@ def test_keypoints_of_a_second_file_join_whatever_their_ids_and_order(shapes, tm
         (dict(keypoints=[1, 2, 2]), "not 33 numbers"),
     ],
 )
-def test_broken_shapes_stop_only_the_models_that_need_them(shapes, tmp_path, fields, cause):
+def test_a_broken_shape_is_named_and_its_box_stays(shapes, tmp_path, fields, cause):
     root = copy_with_edits(
         shapes, tmp_path, lambda content: content["annotations"][0].update(fields)
     )
-    with pytest.raises(UserError, match=f"annotation number 1: .*{cause}"):
-        read(root)
-    path = root / "annotations" / "instances_val.json"
-    others = ["segm"] if "keypoints" in fields else ["keypoints"]
-    assert len(read_annotations(path, others).boxes) == len(
-        json.loads(path.read_text())["annotations"]
-    )
+    found = read(root)
+    ((case,),) = found.problems.cases.values()
+    assert re.match(f"annotation number 1: .*{cause}", case)
+    assert len(found.boxes) == len(read(shapes).boxes)
+    assert 0 not in (found.keypoints if "keypoints" in fields else found.masks)
 
 
 def test_keypoints_as_other_tools_write_them(shapes, tmp_path):

@@ -130,17 +130,34 @@ def test_losses_are_fetched_only_to_be_printed():
     runner = SimpleNamespace(
         hooks=[LoggerHook(interval=3)], message_hub=hub, train_dataloader=loader
     )
-    vars(runner).update(epoch=0, iter=0, max_epochs=1, max_iters=5)
-    hook = DeferredRuntimeInfoHook()
+    vars(runner).update(epoch=0, iter=0, max_epochs=1, max_iters=5, optim_wrapper=None)
+    hook, batch, counts = DeferredRuntimeInfoHook(), crowd(1), []
     hook.before_train(runner)
-    counts = []
     for step in range(5):
-        hook.after_train_iter(runner, step, outputs=dict(loss=torch.tensor(float(step))))
+        hook.after_train_iter(runner, step, batch, dict(loss=torch.tensor(float(step))))
         counts.append(len(hub.get_scalar("train/loss").data[0]) if hub.log_scalars else 0)
     assert counts == [0, 0, 3, 3, 5]
     assert hub.get_scalar("train/loss").data[0].tolist() == [0, 1, 2, 3, 4]
-    with pytest.raises(UserError, match="no longer finite"):
-        hook.after_train_iter(runner, 4, outputs=dict(loss=torch.tensor(torch.nan)))
+    with pytest.raises(UserError, match="no longer finite"):  # no optimiser has skipped it
+        hook.after_train_iter(runner, 4, batch, dict(loss=torch.tensor(torch.nan)))
+
+
+@pytest.mark.parametrize("clip", [None, dict(max_norm=1)])
+@pytest.mark.parametrize("optimizer", [dict(type="SGD", momentum=0.9), dict(type="AdamW")], ids=str)
+def test_a_batch_that_is_not_finite_leaves_no_trace(optimizer, clip):
+    cfg = load_config("reppoints_tiny.py")
+    spared, hit = build_model(cfg), build_model(cfg)
+    spoilt = crowd(3)
+    spoilt["inputs"][0] = spoilt["inputs"][0] * torch.inf
+    good = crowd(4)
+    for model, batches in ((spared, [good] * 2), (hit, [spoilt, good] * 2)):
+        settings = dict(cfg.optim_wrapper, optimizer=dict(optimizer, lr=1e-3), clip_grad=clip)
+        wrapper = build_optim_wrapper(model, settings)
+        wrapper.initialize_count_status(model, 0, 4)
+        for batch in batches:
+            model.train_step(batch, wrapper)
+    for name, values in spared.state_dict().items():
+        assert name.endswith("tracked") or hit.state_dict()[name].equal(values), name
 
 
 @needs_gpu

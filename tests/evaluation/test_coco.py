@@ -37,7 +37,7 @@ def assert_equals_pycocotools(path, results):
     evaluation = COCOeval(truth, truth.loadRes(results), "bbox")
     for step in (evaluation.evaluate, evaluation.accumulate, evaluation.summarize):
         step()
-    assert list(actual.values()) == pytest.approx(evaluation.stats.tolist(), abs=1e-9)
+    assert list(actual.values()) == pytest.approx([*evaluation.stats.tolist(), 100], abs=1e-9)
     return actual
 
 
@@ -78,3 +78,16 @@ def test_no_detections_score_zero(shapes):
 def test_refuses_what_the_model_cannot_give(shapes):
     with pytest.raises(UserError, match="only bbox"):
         PointCocoMetric(str(shapes / "annotations" / "instances_val.json"), metric=["bbox", "segm"])
+
+
+def test_a_dense_image_is_not_cut_off_and_the_limit_is_stated(shapes, tmp_path):
+    def crowd(content):
+        first = content["annotations"][0]
+        content["annotations"] = [
+            dict(first, bbox=[i % 20 * 9, i // 20 * 9, 8, 8]) for i in range(250)
+        ]
+
+    path = copy_with_edits(shapes, tmp_path, crowd) / "annotations" / "instances_val.json"
+    scores = score(path, json.loads(path.read_text())["annotations"])
+    assert scores["coco/bbox_max_detections"] == 400
+    assert [scores["coco/bbox_mAP"], scores["coco/bbox_AR@400"]] == pytest.approx([1, 1])

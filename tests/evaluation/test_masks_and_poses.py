@@ -24,7 +24,7 @@ def pycocotools_scores(path, results_path, task, sigmas=None):
         evaluation.params.kpt_oks_sigmas = torch.tensor(sigmas, dtype=torch.float64).numpy()
     for step in (evaluation.evaluate, evaluation.accumulate, evaluation.summarize):
         step()
-    return evaluation.stats.tolist()
+    return [*evaluation.stats.tolist(), evaluation.params.maxDets[-1]]
 
 
 def noisy_scores(path, keypoint_file=None, **options):
@@ -72,7 +72,7 @@ def test_reproduces_cocos_own_output(task, known):
     scores = score(task, annotations, annotations.classes, results, sizes)
     printed = (root / "results" / "val2014_fake_eval_res.txt").read_text().split(f"type={task}")[1]
     expected = [line.split()[-1] for line in printed.splitlines() if "Average" in line][:12]
-    assert [f"{value:.3f}" for value in scores.summary.values()] == expected
+    assert [f"{value:.3f}" for value in scores.summary.values()][:-1] == expected
     by_class = [values[0] for values in scores.by_class.values()]
     assert round(sum(by_class) / len(by_class), 3) == known
 

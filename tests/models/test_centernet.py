@@ -23,6 +23,7 @@ from tests.helpers import (
     assert_close,
     assert_same_detections,
     build_model,
+    in_order,
     load_config,
     losses_of,
     make_batch,
@@ -85,8 +86,9 @@ class Maps:
         """(B, x, y, channels)."""
         return getattr(self.layers, f"{name}_head")(self.features).permute(0, 3, 2, 1)
 
-    def decode(self):
-        return self.head.proposals(self.head.decode([CellOutputs(self.features, self.layers)]))[0]
+    def decode(self, **meta):
+        found = self.head.decode([CellOutputs(self.features, self.layers)])
+        return in_order(self.head.place(found, meta, True) if meta else found)
 
     def losses(self, truth):
         return self.head.losses([CellOutputs(self.features, self.layers)], truth)
@@ -221,6 +223,8 @@ def test_saturated_outputs_give_finite_losses_and_gradients(name, value):
     loss.backward()
     assert loss.isfinite() and maps.features.grad.isfinite().all()
     assert maps.features.grad[0, 0].abs().max() > 0.5  # the heatmap's
+    if "3d" in name:
+        assert maps.features.grad[0, maps.layers.depth_head.channels].abs().max() > 1e-3
 
 
 def test_the_projected_middle_is_the_peak_and_gives_back_the_place():
@@ -234,7 +238,7 @@ def test_the_projected_middle_is_the_peak_and_gives_back_the_place():
     maps["depth"][0, x, y], maps["dimensions"][0, x, y] = -math.log(20), torch.tensor([1.5, 1.6, 4])
     losses = maps.losses(truth)
     assert sum(losses.values()) - losses["loss_orientation"] == pytest.approx(0, abs=1e-3)
-    found = maps.head.place(maps.decode(), dict(ori_shape=(128, 192), camera=CAMERA.numpy()), True)
+    found = maps.decode(ori_shape=(128, 192), camera=CAMERA.numpy())
     assert_close(found.cuboids[:, :6], truth.attributes["cuboids"][0, :, :6], 5e-4)
 
 
@@ -243,7 +247,7 @@ def test_cells_under_two_bumps_learn_the_smaller_box():
     cells = torch.cartesian_prod(torch.arange(48), torch.arange(32)).view(48, 32, 2)
     is_small = ((cells - torch.tensor([19, 16])).abs() <= 3).all(-1, keepdim=True)
     maps["offset"][0] = torch.where(is_small, torch.tensor([19, 16]), 16) - cells
-    maps["wh"][0] = 8 * torch.atanh(torch.where(is_small, 12 / 8, 24 / 8).log() / 8)
+    maps["log_wh"][0] = 8 * torch.atanh(torch.where(is_small, 12 / 8, 24 / 8).log() / 8)
     assert maps.losses(truth_of(boxes))["loss_bbox"] == pytest.approx(0, abs=1e-5)
     maps["offset"][0, 10, 10] += 1  # the corner of the larger one's bump
     assert maps.losses(truth_of(boxes))["loss_bbox"] > 0

@@ -1,4 +1,5 @@
-"""Decoding peaks is replayed as a CUDA graph, so it must exchange no value with the host."""
+"""A network and its decoding are replayed as a CUDA graph, so they must exchange no value with the
+host."""
 
 import pytest
 import torch
@@ -15,7 +16,7 @@ from tests.helpers import (
     needs_gpu,
 )
 
-HEATMAP_CONFIGS = [name for name in TINY_CONFIGS if not name.startswith(("reppoints", "lsnet"))]
+NAMES = [*TINY_CONFIGS, "centernet_r18_dcn.py", "centernet_dla34.py"]
 
 
 class NothingOnTheHost(TorchDispatchMode):
@@ -27,19 +28,18 @@ class NothingOnTheHost(TorchDispatchMode):
 
 
 @needs_current_torch
-@pytest.mark.parametrize("flip", [False, True])
-@pytest.mark.parametrize("name", HEATMAP_CONFIGS)
-def test_detection_runs_on_tensors_without_values(name, flip, monkeypatch):
-    model = build_model(load_config(name, **{"model.test_cfg.flip": flip})).eval().to("meta")
+@pytest.mark.parametrize("name", NAMES)
+def test_detection_runs_on_tensors_without_values(name, monkeypatch):
+    model = build_model(load_config(name, **{"model.test_cfg.flip": True})).eval().to("meta")
     monkeypatch.setattr(torch, "autocast", lambda *args, **kwargs: torch.no_grad())  # none for meta
     with torch.no_grad(), NothingOnTheHost():
-        found = model.tensor_detections(torch.empty(2, 3, 128, 256, device="meta"))
+        found = model.tensor_proposals(torch.empty(2, 3, 128, 256, device="meta"))
     assert found["bboxes"].shape == (2, found["scores"].shape[1], 4)
 
 
 @needs_gpu
 @torch.no_grad()
-@pytest.mark.parametrize("name", HEATMAP_CONFIGS)
+@pytest.mark.parametrize("name", NAMES)
 def test_replays_follow_new_images_shapes_and_weights(name):
     cfg = load_config(name, **{"model.test_cfg.score_thr": 0.0})
     replayed, eager = (build_model(cfg).cuda().eval() for _ in range(2))

@@ -51,7 +51,7 @@ def test_worked_gaussian(across, neighbour):
 
 @pytest.mark.parametrize("fixed_shapes", [False, True])
 def test_bumps_equal_stocks_loop(fixed_shapes, monkeypatch):
-    monkeypatch.setattr("mmdet_points.models.coders.heatmaps.is_compiling", lambda: fixed_shapes)
+    monkeypatch.setattr("mmdet_points.models.coders.heatmaps.may_read", lambda _: not fixed_shapes)
     cells = (torch.rand(2, 30, 2) * torch.tensor([23, 11])).long()
     radii, labels = torch.randint(9, (2, 30)), torch.randint(3, (2, 30))
     is_object = torch.rand(2, 30) < 0.7

@@ -5,13 +5,15 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
+from mmengine.config import ConfigDict
 from mmengine.structures import InstanceData
 
 from mmdet_points.geometry.outlines import box_polygon, contour
 from mmdet_points.models.coders import LSNetCoder
+from mmdet_points.models.coders.candidates import best_cells_by_level
 from mmdet_points.models.detectors.voting import vote
+from mmdet_points.models.grid import Grid
 from mmdet_points.models.ground_truth import GroundTruth
-from mmdet_points.models.heads.base import best_cells_by_level
 from mmdet_points.models.layers import PyramidDCN
 from mmdet_points.models.losses import CrossIoULoss
 from tests.helpers import (
@@ -193,7 +195,10 @@ def test_unlabelled_objects_train_only_the_box_of_the_multi_task_model():
 
 def test_every_class_of_the_best_cells_may_pass():
     logits = torch.tensor([[3.0, 1, -9], [2, -9, -9], [-9, 0.5, -9]])
-    rows, labels, _ = best_cells_by_level(logits, [2, 1], count=1, threshold=0.05)
+    logits = F.pad(logits, (0, 0, 0, 1), value=-9)
+    grid = Grid.of([torch.empty(1, 1, 1, side) for side in (2, 1, 1)], (8, 16, 32), 0.0)
+    test_cfg = ConfigDict(nms_pre=1, score_thr=0.05, max_per_img=1)
+    rows, labels, _ = best_cells_by_level(logits, grid, test_cfg)
     assert list(zip(rows.tolist(), labels.tolist(), strict=True)) == [(0, 0), (0, 1), (2, 1)]
 
 

@@ -16,14 +16,15 @@ from mmdet_points.models.matrix import Canvas
 from mmdet_points.models.necks import MatrixNeck
 from mmdet_points.models.networks.matrixnet import MatrixOutputs
 from tests.helpers import (
+    ROOT,
     assert_boxes_come_back,
     assert_close,
     build_model,
+    in_order,
     load_config,
     losses_of,
     make_batch,
     parameter_count,
-    stock_config,
     truth_of,
 )
 
@@ -155,7 +156,7 @@ def ideal_outputs(head, truth):
 
 
 def found_in(head, outputs):
-    return head.proposals(head.decode(outputs))[0]
+    return in_order(head.decode(outputs))
 
 
 def test_ideal_maps_cost_nothing(head):
@@ -228,12 +229,7 @@ def test_a_mirrored_view_gives_the_same_box(head):
 
 
 def test_the_neck_and_the_assigner_work_under_a_stock_head():
-    cfg = stock_config("yolox/yolox_s_8xb8-300e_coco.py")
-    cfg.model.data_preprocessor.update(batch_augments=None, pad_size_divisor=128)
-    cfg.model.neck = dict(type="MatrixNeck", in_channels=[128, 256, 512], out_channels=16)
-    strides = list(map(tuple, ASSIGNER.strides.tolist()))
-    cfg.model.bbox_head.update(in_channels=16, feat_channels=16, stacked_convs=1, strides=strides)
-    cfg.model.train_cfg.assigner = dict(type="MatrixRangeAssigner")
+    cfg = load_config(ROOT / "projects/matrix_neck/yolox_head_r50_matrix.py")
     model = build_model(cfg)
     assert (
         losses_of(model, make_batch(((128, 256), [[20, 30, 220, 70]]), ((128, 256), [])))[
@@ -241,6 +237,9 @@ def test_the_neck_and_the_assigner_work_under_a_stock_head():
         ]
         > 0
     )
+
+    with torch.no_grad():
+        assert "pred_instances" in model.eval().test_step(make_batch(((128, 256), [])))[0]
 
     shapes = [values.shape[2:] for values in layers_at(128, 256)]
     priors = torch.cat(

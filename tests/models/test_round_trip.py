@@ -11,7 +11,7 @@ from mmdet_points.evaluation.bounds import contour_bound
 from mmdet_points.geometry.landmarks import LANDMARKS
 from mmdet_points.models.grid import Grid
 from mmdet_points.models.ground_truth import GroundTruth
-from tests.helpers import build_model, load_config, real_data
+from tests.helpers import build_model, in_order, load_config, real_data
 
 
 def round_trip(root, tasks, flip):
@@ -52,7 +52,7 @@ def round_trip(root, tasks, flip):
                 found.bboxes = grid.boxes_in_pixels(coder.boxes(vectors), rows)
         if "keypoints" in tasks:  # a model would not rank people without joints first
             found.scores += (truth.landmarks["keypoints"][0, :count, :, 2] > 0).any(1)
-        placed = head.place(found, sample.metainfo, rescale=True)
+        placed = in_order(head.place({n: v[None] for n, v in found.items()}, sample.metainfo, True))
         metric.process(None, [dict(sample.metainfo, pred_instances=placed.to_dict())])
     return metric.evaluate(len(dataset))
 

@@ -6,10 +6,11 @@ import re
 import pytest
 import torch
 from mmdet.registry import MODELS
-from mmengine.structures import InstanceData
 from torch import nn
 
+from mmdet_points.apis.foreign_keys import STOCK
 from mmdet_points.models.coders.pairs import Keypoints, central_regions, confirming_scores
+from mmdet_points.models.detections import pooled
 from mmdet_points.models.layers import CascadeCornerPooling, CenterPooling
 from mmdet_points.models.losses import PullPushLoss
 from mmdet_points.models.networks.triplets import TripletOutputs
@@ -19,6 +20,7 @@ from tests.helpers import (
     assert_close,
     assert_same_detections,
     build_model,
+    in_order,
     load_config,
     losses_of,
     make_batch,
@@ -61,12 +63,12 @@ def test_worked_central_regions():
 
 
 def test_the_first_centre_of_the_class_strictly_inside_confirms():
-    points = torch.tensor([[80.0, 100], [100, 100], [100, 100], [101, 100]])
-    centers = Keypoints(torch.tensor([0.9, 0.8, 0.5, 0.7]), torch.tensor([0, 1, 0, 0]), points)
-    boxes = torch.tensor([[0.0, 0, 200, 200]] * 3)
-    assert confirming_scores(boxes, torch.arange(3), centers).tolist() == pytest.approx(
-        [0.5, 0.8, 0]
+    points = torch.tensor([[[80.0, 100], [100, 100], [100, 100], [101, 100]]])
+    centers = Keypoints(torch.tensor([[0.9, 0.8, 0.5, 0.7]]), torch.tensor([[0, 1, 0, 0]]), points)
+    scores = confirming_scores(
+        torch.tensor([[[0.0, 0, 200, 200]] * 3]), torch.arange(3)[None], centers
     )
+    assert scores[0].tolist() == pytest.approx([0.5, 0.8, 0])
 
 
 def test_worked_embeddings_are_summed_over_images():
@@ -108,9 +110,8 @@ def ideal_outputs(head, truth, embeddings=None):
     return [TripletOutputs(torch.cat(maps, 1), nn.ModuleDict(layers))]
 
 
-def detections(head, outputs, shape, **meta):
-    (found,) = head.proposals(head.decode(outputs))
-    return head.suppress([head.place(found, dict(ori_shape=shape, **meta), True)])[0]
+def detections(head, outputs, shape):
+    return in_order(head.suppress(head.place(head.decode(outputs), dict(ori_shape=shape), True)))
 
 
 def test_the_scale_is_128_in_511_and_centres_have_wider_bumps(head):
@@ -155,12 +156,12 @@ def test_a_mirrored_view_gives_the_same_box(head):
 
 
 def proposals(box, center):
-    return InstanceData(
-        bboxes=torch.tensor([box, center * 2]).float(),
-        scores=torch.tensor([0.8, 0.5]),
-        labels=torch.zeros(2, dtype=torch.long),
-        corner_scores=torch.tensor([[0.9, 0.7], [0, 0]]),
-        is_center=torch.tensor([False, True]),
+    return dict(
+        bboxes=torch.tensor([[box, center * 2]]).float(),
+        scores=torch.tensor([[0.8, 0.5]]),
+        labels=torch.zeros(1, 2, dtype=torch.long),
+        corner_scores=torch.tensor([[[0.9, 0.7], [0, 0]]]),
+        is_center=torch.tensor([[False, True]]),
     )
 
 
@@ -173,13 +174,22 @@ def test_worked_score_with_centres_shared_from_the_plain_scale(head, center_zoom
             (proposals([250, 250, 290, 290], [100, 100]), center_zoom),
         )
     ]
-    assert head.suppress([InstanceData.cat(views)])[0].scores.tolist() == pytest.approx(scores)
+    assert in_order(head.suppress(pooled(views))).scores.tolist() == pytest.approx(scores)
 
 
 @pytest.mark.parametrize(("right", "count"), [(204.9, 1), (205, 0)])
 def test_a_box_may_reach_less_than_five_of_the_views_pixels_outside(head, right, count):
     meta = dict(ori_shape=(100, 100), scale_factor=(2, 2))
-    assert (~head.place(proposals([0, 0, right, 90], [9, 9]), meta, True).is_center).sum() == count
+    assert (
+        head.place(proposals([0, 0, right, 90], [9, 9]), meta, True)["scores"][0, 0].bool() == count
+    )
+
+
+def test_the_threshold_is_for_the_score_of_all_three(head):
+    head.test_cfg.score_thr = 0.6
+    assert in_order(
+        head.suppress(proposals([0, 0, 200, 200], [100, 100]))
+    ).scores.tolist() == pytest.approx([0.7])
 
 
 def test_true_centres_replace_the_found_ones(head):
@@ -188,7 +198,7 @@ def test_true_centres_replace_the_found_ones(head):
     placed = head.place(
         proposals([0, 0, 200, 200], [9, 9]), dict(ori_shape=(300, 300), instances=objects), True
     )
-    assert head.suppress([placed])[0].scores.tolist() == pytest.approx([(0.9 + 0.7 + 1) / 3])
+    assert in_order(head.suppress(placed)).scores.tolist() == pytest.approx([(0.9 + 0.7 + 1) / 3])
 
 
 @pytest.mark.parametrize(
@@ -202,28 +212,6 @@ def test_each_row_of_the_ablation_trains_all_its_weights(center, center_pooling,
     assert all(parameter.grad is not None for parameter in model.parameters())
     kinds = {type(module) for module in model.modules()}
     assert (CenterPooling in kinds, CascadeCornerPooling in kinds) == (center_pooling, cascade)
-
-
-def as_ours(key):
-    """For a key of stock's CornerNet."""
-    if not (match := re.fullmatch(r"bbox_head\.(tl|br)_(\w+)\.(\d)\.(\w+)\.(.*)", key)):
-        return key
-    corner, part, stack, layer, rest = match.groups()
-    kind = "top_left" if corner == "tl" else "bottom_right"
-    if part == "pool":
-        first, second = (f"before.{direction}" for direction in kind.split("_"))
-        names = dict(
-            direction1_conv=first,
-            direction2_conv=second,
-            aftpool_conv="after",
-            conv1="skip",
-            conv2="out",
-        )
-        return f"bbox_head.stacks.{stack}.{kind}.pooling.{names[layer]}.{rest}"
-    name = dict(heat="heatmap", off="offset", emb="embedding")[part]
-    return (
-        f"bbox_head.stacks.{stack}.{kind}.{name}_head.{2 * int(layer)}.{rest.removeprefix('conv.')}"
-    )
 
 
 @pytest.fixture(scope="module")
@@ -253,7 +241,7 @@ def cornernets():
         "model.test_cfg": dict(flip=False, max_overhang=None, nms=dict(offset=0)),
     }
     ours = build_model(load_config("triplets_hg104_cornernet.py", **shared, **stocks_settings))
-    ours.load_state_dict({as_ours(key): value for key, value in stock.state_dict().items()})
+    ours.load_state_dict({STOCK.rename(key): value for key, value in stock.state_dict().items()})
     return ours.eval(), stock.eval()
 
 

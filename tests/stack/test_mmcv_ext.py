@@ -1,5 +1,6 @@
 """mmcv's own wrappers, running on the stand-in."""
 
+import itertools
 import sys
 
 import mmcv.ops
@@ -7,9 +8,17 @@ import pytest
 import torch
 import torchvision
 from mmdet.models.losses.focal_loss import py_sigmoid_focal_loss
+from mmdet.testing import demo_mm_inputs
 
 from mmdet_points.stack import mmcv_ext
-from tests.helpers import assert_close, needs_compiled_mmcv, random_boxes
+from tests.helpers import (
+    assert_close,
+    build_model,
+    losses_of,
+    needs_compiled_mmcv,
+    random_boxes,
+    stock_config,
+)
 
 
 @pytest.fixture
@@ -113,3 +122,48 @@ def test_other_operators_name_themselves_and_the_remedy(stand_in):
         mmcv.ops.box_iou_rotated(torch.rand(1, 5), torch.rand(1, 5))
     with pytest.raises(NotImplementedError, match="pool_mode='max'"):
         mmcv.ops.roi_align(torch.rand(1, 1, 4, 4), torch.zeros(1, 5), 2, 1.0, 0, "max")
+
+
+@pytest.mark.parametrize("ratio", [0, 2])
+def test_deformable_roi_pooling_is_roi_align_of_each_shifted_bin(stand_in, ratio):
+    stand_in()
+    rois = torch.cat([torch.randint(2, (6, 1)), random_boxes(6, 40, largest=30) - 6], 1)
+    inputs = torch.randn(2, 3, 18, 21), torch.randn(6, 2, 2, 3)
+
+    def by_bins(input, offset):
+        sizes, bins = rois[:, 3:] - rois[:, 1:3], []
+        for row, column in itertools.product(range(2), range(3)):
+            size = sizes / torch.tensor([3, 2])
+            start = (
+                rois[:, 1:3]
+                + size * torch.tensor([column, row])
+                + 0.1 * sizes * offset[..., row, column]
+            )
+            shifted = torch.cat([rois[:, :1], start, start + size], 1)
+            bins.append(
+                torchvision.ops.roi_align(input, shifted.detach(), 1, 0.5, ratio, aligned=True)
+            )
+        return torch.cat(bins, 2).view(6, 3, 2, 3)
+
+    def pool(input, offset):
+        return mmcv.ops.deform_roi_pool(input, rois, offset, (2, 3), 0.5, ratio, 0.1)
+
+    leaves = [tensor.clone().requires_grad_() for tensor in inputs]
+    actual, expected, slope = pool(*leaves), by_bins(*leaves), torch.randn(6, 3, 2, 3)
+    assert_close(actual, expected, 1e-5)
+    gradients = torch.autograd.grad(actual, leaves, slope)
+    assert_close(gradients[0], torch.autograd.grad(expected, leaves[0], slope)[0], 1e-5)
+    step = 1e-3 * torch.randn_like(inputs[1])
+    change = (
+        (by_bins(inputs[0], inputs[1] + step) - by_bins(inputs[0], inputs[1] - step)) * slope
+    ).sum()
+    assert_close(2 * (gradients[1] * step).sum(), change, 0.05)
+
+
+def test_stocks_dpool_config_takes_a_step(stand_in):
+    stand_in()
+    slim = {"model.backbone.depth": 18, "model.neck.in_channels": [64, 128, 256, 512]}
+    model = build_model(stock_config("dcnv2/faster-rcnn_r50_fpn_mdpool_1x_coco.py", **slim))
+    batch = demo_mm_inputs(1, [[3, 64, 96]], num_items=[2])
+    losses_of(model, batch)["loss"].backward()
+    assert model.roi_head.bbox_roi_extractor.roi_layers[0].offset_fc[-1].weight.grad.any()

@@ -9,7 +9,7 @@ from mmengine.logging import HistoryBuffer
 from mmengine.runner import CheckpointLoader
 
 from mmdet_points.errors import UserError
-from mmdet_points.stack.weights import read_weights
+from mmdet_points.stack.weights import read_weights, restrict_runner_loading
 
 
 @pytest.mark.parametrize("zipped", [True, False])
@@ -62,3 +62,13 @@ def test_a_failed_download_names_the_remedy(monkeypatch):
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     with pytest.raises(UserError, match=r"init_cfg\.checkpoint=FILE"):
         CheckpointLoader.load_checkpoint("hf://a/b")
+
+
+def test_a_download_is_read_as_plain_data_too(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    monkeypatch.setattr(
+        torch.hub, "download_url_to_file", lambda _, path: torch.save(dict(a=print), path)
+    )
+    restrict_runner_loading()
+    with pytest.raises(UserError, match="only plain data"):
+        CheckpointLoader.load_checkpoint("torchvision://resnet18")

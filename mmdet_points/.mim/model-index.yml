@@ -1,0 +1,71 @@
+# For `mim search mmdet_points`. A test keeps it in step with configs/.
+Collections:
+  - {Name: reppoints, Paper: "https://arxiv.org/abs/1904.11490"}
+  - {Name: lsnet, Paper: "https://arxiv.org/abs/2104.04899"}
+  - {Name: centernet, Paper: "https://arxiv.org/abs/1904.07850"}
+  - {Name: triplets, Paper: "https://arxiv.org/abs/1904.08189"}
+  - {Name: matrixnet, Paper: "https://arxiv.org/abs/1908.04646"}
+Models:
+  - {Name: centernet_3d_dla34, In Collection: centernet, Config: configs/centernet_3d_dla34.py}
+  - {Name: centernet_3d_dla34_projected, In Collection: centernet, Config: configs/centernet_3d_dla34_projected.py}
+  - {Name: centernet_3d_tiny, In Collection: centernet, Config: configs/centernet_3d_tiny.py}
+  - {Name: centernet_3d_tiny_projected, In Collection: centernet, Config: configs/centernet_3d_tiny_projected.py}
+  - {Name: centernet_dla34, In Collection: centernet, Config: configs/centernet_dla34.py}
+  - {Name: centernet_dla34_giou, In Collection: centernet, Config: configs/centernet_dla34_giou.py}
+  - {Name: centernet_hg104, In Collection: centernet, Config: configs/centernet_hg104.py}
+  - {Name: centernet_pose_dla34, In Collection: centernet, Config: configs/centernet_pose_dla34.py}
+  - {Name: centernet_pose_hg104, In Collection: centernet, Config: configs/centernet_pose_hg104.py}
+  - {Name: centernet_pose_tiny, In Collection: centernet, Config: configs/centernet_pose_tiny.py}
+  - {Name: centernet_r101_dcn, In Collection: centernet, Config: configs/centernet_r101_dcn.py}
+  - {Name: centernet_r18_dcn, In Collection: centernet, Config: configs/centernet_r18_dcn.py}
+  - {Name: centernet_r18_dcn_stock, In Collection: centernet, Config: configs/centernet_r18_dcn_stock.py}
+  - {Name: centernet_tiny, In Collection: centernet, Config: configs/centernet_tiny.py}
+  - {Name: centernet_tiny_giou, In Collection: centernet, Config: configs/centernet_tiny_giou.py}
+  - {Name: lsnet_bbox_r50_fpn, In Collection: lsnet, Config: configs/lsnet_bbox_r50_fpn.py}
+  - {Name: lsnet_bbox_r50_fpn_2x, In Collection: lsnet, Config: configs/lsnet_bbox_r50_fpn_2x.py}
+  - {Name: lsnet_bbox_res2net101_fpn_dcn_cpv, In Collection: lsnet, Config: configs/lsnet_bbox_res2net101_fpn_dcn_cpv.py}
+  - {Name: lsnet_bbox_tiny, In Collection: lsnet, Config: configs/lsnet_bbox_tiny.py}
+  - {Name: lsnet_bbox_x101_fpn, In Collection: lsnet, Config: configs/lsnet_bbox_x101_fpn.py}
+  - {Name: lsnet_bbox_x101_fpn_dcn, In Collection: lsnet, Config: configs/lsnet_bbox_x101_fpn_dcn.py}
+  - {Name: lsnet_bbox_x101_fpn_dcn_cpv, In Collection: lsnet, Config: configs/lsnet_bbox_x101_fpn_dcn_cpv.py}
+  - {Name: lsnet_multi_r50_fpn, In Collection: lsnet, Config: configs/lsnet_multi_r50_fpn.py}
+  - {Name: lsnet_multi_tiny, In Collection: lsnet, Config: configs/lsnet_multi_tiny.py}
+  - {Name: lsnet_pose_r50_fpn, In Collection: lsnet, Config: configs/lsnet_pose_r50_fpn.py}
+  - {Name: lsnet_pose_r50_fpn_kps_box, In Collection: lsnet, Config: configs/lsnet_pose_r50_fpn_kps_box.py}
+  - {Name: lsnet_pose_tiny, In Collection: lsnet, Config: configs/lsnet_pose_tiny.py}
+  - {Name: lsnet_pose_x101_fpn_dcn, In Collection: lsnet, Config: configs/lsnet_pose_x101_fpn_dcn.py}
+  - {Name: lsnet_pose_x101_fpn_dcn_kps_box, In Collection: lsnet, Config: configs/lsnet_pose_x101_fpn_dcn_kps_box.py}
+  - {Name: lsnet_segm_r50_fpn, In Collection: lsnet, Config: configs/lsnet_segm_r50_fpn.py}
+  - {Name: lsnet_segm_res2net101_fpn_dcn, In Collection: lsnet, Config: configs/lsnet_segm_res2net101_fpn_dcn.py}
+  - {Name: lsnet_segm_tiny, In Collection: lsnet, Config: configs/lsnet_segm_tiny.py}
+  - {Name: lsnet_segm_x101_fpn_dcn, In Collection: lsnet, Config: configs/lsnet_segm_x101_fpn_dcn.py}
+  - {Name: matrixnet_centers_r101, In Collection: matrixnet, Config: configs/matrixnet_centers_r101.py}
+  - {Name: matrixnet_centers_r152, In Collection: matrixnet, Config: configs/matrixnet_centers_r152.py}
+  - {Name: matrixnet_centers_r50, In Collection: matrixnet, Config: configs/matrixnet_centers_r50.py}
+  - {Name: matrixnet_centers_tiny, In Collection: matrixnet, Config: configs/matrixnet_centers_tiny.py}
+  - {Name: matrixnet_corners_r101, In Collection: matrixnet, Config: configs/matrixnet_corners_r101.py}
+  - {Name: matrixnet_corners_r152, In Collection: matrixnet, Config: configs/matrixnet_corners_r152.py}
+  - {Name: matrixnet_corners_r50, In Collection: matrixnet, Config: configs/matrixnet_corners_r50.py}
+  - {Name: matrixnet_corners_tiny, In Collection: matrixnet, Config: configs/matrixnet_corners_tiny.py}
+  - {Name: matrixnet_corners_x101, In Collection: matrixnet, Config: configs/matrixnet_corners_x101.py}
+  - {Name: reppoints_r101_fpn, In Collection: reppoints, Config: configs/reppoints_r101_fpn.py}
+  - {Name: reppoints_r101_fpn_dcn, In Collection: reppoints, Config: configs/reppoints_r101_fpn_dcn.py}
+  - {Name: reppoints_r101_fpn_dcn_ms, In Collection: reppoints, Config: configs/reppoints_r101_fpn_dcn_ms.py}
+  - {Name: reppoints_r101_fpn_ms, In Collection: reppoints, Config: configs/reppoints_r101_fpn_ms.py}
+  - {Name: reppoints_r18_fpn, In Collection: reppoints, Config: configs/reppoints_r18_fpn.py}
+  - {Name: reppoints_r50_fpn, In Collection: reppoints, Config: configs/reppoints_r50_fpn.py}
+  - {Name: reppoints_r50_fpn_2x, In Collection: reppoints, Config: configs/reppoints_r50_fpn_2x.py}
+  - {Name: reppoints_r50_fpn_2x_ms, In Collection: reppoints, Config: configs/reppoints_r50_fpn_2x_ms.py}
+  - {Name: reppoints_r50_fpn_box_anchor, In Collection: reppoints, Config: configs/reppoints_r50_fpn_box_anchor.py}
+  - {Name: reppoints_r50_fpn_box_center, In Collection: reppoints, Config: configs/reppoints_r50_fpn_box_center.py}
+  - {Name: reppoints_r50_fpn_giou, In Collection: reppoints, Config: configs/reppoints_r50_fpn_giou.py}
+  - {Name: reppoints_r50_fpn_minmax, In Collection: reppoints, Config: configs/reppoints_r50_fpn_minmax.py}
+  - {Name: reppoints_r50_fpn_partial_minmax, In Collection: reppoints, Config: configs/reppoints_r50_fpn_partial_minmax.py}
+  - {Name: reppoints_tiny, In Collection: reppoints, Config: configs/reppoints_tiny.py}
+  - {Name: reppoints_x101_fpn_dcn, In Collection: reppoints, Config: configs/reppoints_x101_fpn_dcn.py}
+  - {Name: reppoints_x101_fpn_dcn_ms, In Collection: reppoints, Config: configs/reppoints_x101_fpn_dcn_ms.py}
+  - {Name: triplets_hg104, In Collection: triplets, Config: configs/triplets_hg104.py}
+  - {Name: triplets_hg104_cornernet, In Collection: triplets, Config: configs/triplets_hg104_cornernet.py}
+  - {Name: triplets_hg52, In Collection: triplets, Config: configs/triplets_hg52.py}
+  - {Name: triplets_hg52_true_centers, In Collection: triplets, Config: configs/triplets_hg52_true_centers.py}
+  - {Name: triplets_tiny, In Collection: triplets, Config: configs/triplets_tiny.py}
