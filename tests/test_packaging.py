@@ -30,11 +30,9 @@ def test_mim_trains_and_tests_from_a_wheel_outside_the_checkout(shapes, tmp_path
     inputs = ("run/best.pth", shapes / "images/00000.jpg", "--out-dir", "out")
     run_python("-m", "mim", "run", "mmdet_points", "predict", *inputs, **options)
     assert (elsewhere / "out" / "00000.jpg").exists()
-    listed = run_python("-m", "mim", "search", "mmdet_points", "--json", "models.json", **options)
+    run_python("-m", "mim", "search", "mmdet_points", "--json", "models.json", **options)
     models = json.loads((elsewhere / "models.json").read_text())
-    assert sorted(model["config"] for model in models.values()) == [
-        f"configs/{n}" for n in CONFIGS
-    ], listed
+    assert sorted(models["config"].values()) == [f"configs/{name}" for name in CONFIGS]
 
 
 def test_the_help_that_mim_asks_for_does_not_import_torch():

@@ -48,10 +48,7 @@ def export_onnx(
         camera = [[size[0], 0, size[0] / 2, 40], [0, size[0], size[1] / 2, 0], [0, 0, 1, 0]]
         inputs["cameras"] = np.array([camera] * _CHECKED_BATCH, np.float32)
     predictions = inferencer(inputs["images"], inputs.get("cameras", [None])[0])
-    meta = {
-        key: v for key, v in predictions[0].sample.metainfo.items() if not key.startswith("pad_")
-    }
-    module = WholePrediction(inferencer.model, meta).eval()
+    module = WholePrediction(inferencer.model, predictions[0].sample.metainfo).eval()
     with torch.no_grad():
         detections, proposals = module(*map(torch.from_numpy, inputs.values()))
 
@@ -112,7 +109,7 @@ def _agreement(
 ) -> str:
     """Whether each expected entry has one like it in all fields. Resizing rounds a little
     differently in the graph, so they are not equal."""
-    agreeing = []
+    agreeing: list[bool] = []
     for image, fields in enumerate(expected):
         is_alike = np.ones((len(fields["scores"]), actual[f"{prefix}scores"].shape[1]), bool)
         for name, values in fields.items():
@@ -121,7 +118,7 @@ def _agreement(
             )
             gaps = np.abs(values[:, None] - actual[prefix + name][image])
             is_alike &= gaps.max(tuple(range(2, gaps.ndim))) <= tolerance
-        agreeing += is_alike.any(1).tolist()
+        agreeing += map(bool, is_alike.any(1))
     counted = f"{sum(agreeing)} of PyTorch's {len(agreeing)} detections come out the same"
     if sum(agreeing) < _AGREEING_SHARE * len(agreeing):
         raise UserError(f"The ONNX model was not written: in onnxruntime, only {counted}.")

@@ -42,7 +42,7 @@ class WholePrediction(nn.Module):
     def _resampled(self, pixels: Tensor) -> Tensor:
         """Bilinearly, as OpenCV does: a resize repeats the image's edge, and a warp fades to
         black."""
-        view = View.of(self.meta)
+        view = View.of(dict(self.meta, pad_origin=(0, 0)))
         for axis, length in zip((0, 1), self.meta["img_shape"][1::-1], strict=True):
             size, dimension = int(view.size[axis]), 3 - axis
             if (length, view.scale[axis], view.origin[axis]) == (size, 1, 0):

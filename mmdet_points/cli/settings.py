@@ -18,11 +18,13 @@ class Settings:
         self.path = _find_config(config)
         self.name = self.path.stem
         try:
-            self.cfg = Config.fromfile(self.path)
+            loaded = Config.fromfile(self.path)
         except Exception as error:  # it is a program of the user's
             raise UserError(
                 f"{self.path} cannot be loaded: {type(error).__name__}: {error}"
             ) from error
+        # Or the Runner would run yapf on it at the start and for every checkpoint, for seconds.
+        self.cfg = Config(loaded._cfg_dict, filename=loaded.filename, format_python_code=False)
         self.overrides: dict[str, Any] = {}
         self.changes: list[str] = []
         self.findings: list[str] = []  # about the data

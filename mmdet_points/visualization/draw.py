@@ -115,5 +115,7 @@ def _with_heatmaps(image: np.ndarray, sample: DetDataSample) -> np.ndarray:
         first, second = view.to_image(torch.stack([0.5 * cell, 1.5 * cell])) - 0.5
         matrix = torch.column_stack([(second - first).diag(), first]).numpy()
         glow = cv2.warpAffine(scores.float().cpu().numpy(), matrix, image.shape[1::-1])
-        picture += np.minimum(1.5 * glow, 1)[..., None] * (np.float32(_GLOWS[kind]) - picture)
+        picture += np.minimum(1.5 * glow, 1)[..., None] * (
+            np.array(_GLOWS[kind], np.float32) - picture
+        )
     return picture.astype(np.uint8)

@@ -30,7 +30,7 @@ def legible_name(name: str, label: int) -> str:
 
 @lru_cache(maxsize=4096)
 def _rendered(text: str, size: int, colour: Colour) -> np.ndarray:
-    font = ImageFont.truetype(font_for(text) or font_for(""), size)
+    font = ImageFont.truetype(str(font_for(text) or font_for("")), size)
     tag = Image.new("RGB", (round(font.getlength(text)) + 2, sum(font.getmetrics())), colour)
     ImageDraw.Draw(tag).text((1, 0), text, fill=0, font=font)
     return np.asarray(tag)
