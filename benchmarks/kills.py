@@ -64,7 +64,8 @@ def main() -> None:
             resumed, best = results(work_dir)
             is_same = all(values.equal(resumed[name]) for name, values in weights.items())
             print(
-                f"killed: {was_running}; same weights: {is_same}; same best: {best == score}; left {left}",
+                f"killed: {was_running}; same weights: {is_same}; same best: {best == score};",
+                *left,
                 flush=True,
             )
 

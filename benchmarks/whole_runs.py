@@ -32,7 +32,8 @@ from mmdet_points.datasets import Split, find_split
 STOCK_TOOLS = Path(sys.modules["mmdet"].__file__ or "").parent / ".mim" / "tools"
 STOCK_PREDICT = (
     "import sys; from mmdet.apis import DetInferencer; "
-    "DetInferencer(sys.argv[1], sys.argv[2], show_progress=False)(sys.argv[3], batch_size=int(sys.argv[4]))"
+    "DetInferencer(sys.argv[1], sys.argv[2], show_progress=False)"
+    "(sys.argv[3], batch_size=int(sys.argv[4]))"
 )
 
 
