@@ -56,26 +56,23 @@ def draw_objects(
     """A copy of the image, enlarged if it is small, with detections or labels: the first on top."""
     zoom = math.ceil(BASE_SIDE / max(image.shape[:2]))
     picture = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
-    for index in reversed(range(len(objects))):
-        label, box = int(objects.labels[index]), objects.bboxes[index] * zoom
-        colour, points = (
-            class_colour(label),
-            {n: objects[n][index] * zoom for n in _POINTS if n in objects},
-        )
+    labels, boxes = objects.labels.tolist(), objects.bboxes * zoom
+    for index, label in reversed(list(enumerate(labels))):
+        colour = class_colour(label)
         if camera is not None and "cuboids" in objects:
             zoomed = torch.tensor(np.asarray(camera) * [[zoom], [zoom], [1]]).float()
             draw_cuboid(picture, objects.cuboids[index], zoomed, colour)
         else:
-            draw_outline(picture, box[torch.tensor([[0, 1], [2, 1], [2, 3], [0, 3]])], colour)
-        _draw_points(
-            picture,
-            points,
-            skeleton if skeleton and classes[label] in skeleton["classes"] else None,
-            colour,
-        )
+            ring = boxes[index, torch.tensor([[0, 1], [2, 1], [2, 3], [0, 3]])]
+            draw_outline(picture, ring, colour, 1 if "contours" in objects else 2)
+        points = {name: objects[name][index] * zoom for name in _POINTS if name in objects}
+        is_jointed = skeleton and classes[label] in skeleton["classes"]
+        _draw_points(picture, points, skeleton if is_jointed else None, colour)
+    for index, label in reversed(list(enumerate(labels))):
         words = [legible_name(classes[label], label)]
         words += [f" {objects.scores[index]:.2f}"] if "scores" in objects else []
-        write(picture, words, int(box[0]), int(box[1]), 11 * line_width(picture), colour)
+        x, y = boxes[index, :2].int().tolist()
+        write(picture, words, x, y, 11 * line_width(picture), class_colour(label))
     return picture
 
 
