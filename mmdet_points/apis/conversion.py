@@ -12,7 +12,7 @@ from mmengine.config import Config
 from mmengine.registry import DefaultScope
 
 from ..datasets.kitti import BENCHMARK_CLASSES
-from ..engine.checkpoint_format import KEY, classes_of, describe, read_checkpoint
+from ..engine.checkpoint_format import KEY, classes_of, describe, read_checkpoint, weights_of
 from ..errors import UserError
 from ..stack.files import written_whole
 from .foreign_keys import DEAD, STOCK, origin_of
@@ -27,7 +27,7 @@ def convert_checkpoint(
 ) -> str:
     """`cfg` is our config of the same model. Returns where the weights were found to come from."""
     content, cfg = read_checkpoint(source), copy.deepcopy(cfg)
-    given = {key.removeprefix("module."): values for key, values in content["state_dict"].items()}
+    given = weights_of(content)
     origin = origin_of(given)
     weights = {origin.rename(key): values for key, values in given.items()}
     weights.pop(DEAD, None)

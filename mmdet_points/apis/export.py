@@ -36,7 +36,7 @@ def export_onnx(
         )
     import onnx
 
-    inferencer = Inferencer(checkpoint, "cpu", min_score=0, precision="fp32", heatmaps=False)
+    inferencer = Inferencer(checkpoint, "cpu", min_score=0, precision="fp32")
     size = size or (sample.shape[1::-1] if sample is not None else inferencer.model.image_size)
     if size is None:
         raise UserError(
@@ -55,8 +55,8 @@ def export_onnx(
     model = _traced(module, inputs, [*detections, *(f"proposed_{name}" for name in proposals)])
     actual = _run(model, inputs)
     expected = [{name: v.numpy() for name, v in p.detections.items()} for p in predictions]
-    found = _agreement(actual, expected, "")
-    _agreement(
+    found = _require_agreement(actual, expected, "")
+    _require_agreement(
         actual,
         [{name: v[i].numpy() for name, v in proposals.items()} for i in range(len(images))],
         "proposed_",
@@ -104,10 +104,10 @@ def _run(model: Any, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return dict(zip(names, session.run(names, inputs), strict=True))
 
 
-def _agreement(
+def _require_agreement(
     actual: dict[str, np.ndarray], expected: list[dict[str, np.ndarray]], prefix: str
 ) -> str:
-    """Whether each expected entry has one like it in all fields. Resizing rounds a little
+    """Most expected entries must have one like them in all fields. Resizing rounds a little
     differently in the graph, so they are not equal."""
     agreeing: list[bool] = []
     for image, fields in enumerate(expected):
@@ -118,7 +118,7 @@ def _agreement(
             )
             gaps = np.abs(values[:, None] - actual[prefix + name][image])
             is_alike &= gaps.max(tuple(range(2, gaps.ndim))) <= tolerance
-        agreeing += map(bool, is_alike.any(1))
+        agreeing += [bool(row.any()) for row in is_alike]
     counted = f"{sum(agreeing)} of PyTorch's {len(agreeing)} detections come out the same"
     if sum(agreeing) < _AGREEING_SHARE * len(agreeing):
         raise UserError(f"The ONNX model was not written: in onnxruntime, only {counted}.")

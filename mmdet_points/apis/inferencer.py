@@ -17,7 +17,6 @@ from mmengine.structures import InstanceData
 
 from ..datasets.kitti import read_camera
 from ..errors import UserError
-from ..models.detectors import PointDetector
 from ..visualization.draw import MIN_SCORE, draw_prediction
 from .inputs import Frame, Input, expand, frames
 from .loading import load_detector, pipeline_of
@@ -77,20 +76,17 @@ class Inferencer:
         batch_size: int | None = None,
         min_score: float = MIN_SCORE,
         precision: str = "auto",
-        heatmaps: bool = True,
+        heatmaps: bool = False,
     ) -> None:
-        device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        device = _device(device)
         self.model: Any = load_detector(checkpoint, device)
-        if not isinstance(self.model, PointDetector):
-            raise UserError(
-                f"{checkpoint} holds a stock model: `convert` it, or use mmdet's own tools."
-            )
         self.model.precision, self.model.keeps_heatmaps = precision, heatmaps
         self.batch_size, self.min_score = (
             batch_size or (1 if device.type == "cpu" else 8),
             min_score,
         )
         self.pipeline, self.meta = pipeline_of(self.model.cfg, checkpoint), self.model.dataset_meta
+        self.bit_depth = self.model.cfg.get("bit_depth")
         self.threads = 1 if device.type == "cpu" else 8
 
     def __call__(
@@ -110,7 +106,9 @@ class Inferencer:
         """
         if calib is None and self.is_3d:
             raise UserError("A 3D model needs the camera's calibration: pass --calib, or `calib`.")
-        prepared = self._prepared(frames(expand(inputs)), calib if self.is_3d else None)
+        prepared = self._prepared(
+            frames(expand(inputs), self.bit_depth), calib if self.is_3d else None
+        )
         while batch := list(islice(prepared, self.batch_size)):
             items = [item for _, item in batch if item is not None]
             with torch.no_grad():
@@ -137,7 +135,7 @@ class Inferencer:
 
         def prepare(frame: Frame) -> tuple[Frame, dict[str, Any] | None]:
             try:
-                image, camera = frame.load(), calib
+                image, camera = frame.load(self.bit_depth), calib
                 if isinstance(calib, str | Path):
                     name = f"{Path(str(frame.source)).stem}.txt"
                     camera = (
@@ -163,6 +161,16 @@ class Inferencer:
                 if len(waiting) > 2 * self.batch_size:
                     yield waiting.popleft().result()
             yield from (future.result() for future in waiting)
+
+
+def _device(name: str | torch.device | None) -> torch.device:
+    name = name or ("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=f"cuda:{name}" if str(name).isdecimal() else name).device
+    except (AssertionError, RuntimeError) as error:
+        raise UserError(
+            f"The device {name} cannot be used: {str(error).splitlines()[0]}"
+        ) from error
 
 
 def _nothing() -> DetDataSample:

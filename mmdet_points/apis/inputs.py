@@ -26,48 +26,36 @@ class Frame(NamedTuple):
     rate: float = 0  # the video's frames a second
     problem: str | None = None
 
-    def load(self) -> np.ndarray:
+    def load(self, bit_depth: int | None = None) -> np.ndarray:
         if self.problem:
             raise UserError(self.problem)
         if self.pixels is not None:
             return self.pixels
-        return checked_image(Path(str(self.source)))
+        return checked_image(Path(str(self.source)), bit_depth)
 
 
-def expand(
-    inputs: Input | Iterable[Input], skipped: Path | None = None
-) -> Iterator[Path | np.ndarray]:
-    """Folders and patterns become their images and videos, each once, less those in `skipped`."""
-    is_one = isinstance(inputs, str | os.PathLike) or (
-        isinstance(inputs, np.ndarray) and inputs.ndim < 4
-    )
-    seen: set[Path] = set()
-    for given in [inputs] if is_one else inputs:  # type: ignore[union-attr]
+def expand(inputs: Input | Iterable[Input]) -> Iterator[Path | np.ndarray]:
+    """Folders and patterns become their images and videos."""
+    is_image = isinstance(inputs, np.ndarray) and inputs.ndim < 4
+    for given in [inputs] if is_image or isinstance(inputs, str | os.PathLike) else inputs:
         if isinstance(given, np.ndarray):
             yield given
-            continue
-        if not isinstance(given, str | os.PathLike):
+        elif isinstance(given, str | os.PathLike):
+            yield from _files(Path(os.path.abspath(Path(given).expanduser())))  # noqa: PTH100
+        else:
             raise UserError(f"An input is a path or a BGR array, not a {type(given).__name__}.")
-        for path in _files(Path(os.path.abspath(Path(given).expanduser())), skipped):  # noqa: PTH100
-            if path not in seen:
-                seen.add(path)
-                yield path
 
 
-def _files(path: Path, skipped: Path | None) -> list[Path]:
+def _files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     matches = [path] if path.is_dir() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
     found = [
         file for match in matches for file in (match.rglob("*") if match.is_dir() else [match])
     ]
-    return sorted(
-        file
-        for file in found
-        if file.suffix.lower() in IMAGE_SUFFIXES + VIDEO_SUFFIXES
-        and not file.name.startswith(".")
-        and not (skipped and skipped != path and file.is_relative_to(skipped))
-    ) or [path]  # which is then reported
+    shown = [file for file in found if not file.name.startswith(".")]
+    media = [file for file in shown if file.suffix.lower() in IMAGE_SUFFIXES + VIDEO_SUFFIXES]
+    return sorted(media) or [path]  # which is then reported
 
 
 def frame_count(source: Path | np.ndarray) -> int:
@@ -77,10 +65,10 @@ def frame_count(source: Path | np.ndarray) -> int:
     return max(int(cv2.VideoCapture(str(source)).get(cv2.CAP_PROP_FRAME_COUNT)), 1)
 
 
-def frames(sources: Iterable[Path | np.ndarray]) -> Iterator[Frame]:
+def frames(sources: Iterable[Path | np.ndarray], bit_depth: int | None) -> Iterator[Frame]:
     for index, source in enumerate(sources):
         if isinstance(source, np.ndarray):
-            yield Frame(index, _as_bgr(source))
+            yield Frame(index, _as_bgr(source, bit_depth))
         elif not source.is_file():
             yield Frame(source, problem=f"There is no image or video at {source}.")
         elif is_video(source):
@@ -89,12 +77,14 @@ def frames(sources: Iterable[Path | np.ndarray]) -> Iterator[Frame]:
             yield Frame(source)
 
 
-def _as_bgr(array: np.ndarray) -> np.ndarray:
+def _as_bgr(array: np.ndarray, bit_depth: int | None) -> np.ndarray:
     pixels = array[..., None] if array.ndim == 2 else array
     if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not pixels.size:
         raise UserError(f"An image array is (height, width, 3), as BGR, not {array.shape}.")
     # A copy, since a camera's loop may fill the same array again while this one waits its turn.
-    return np.broadcast_to(as_bytes(pixels, "An array")[..., :3], (*pixels.shape[:2], 3)).copy()
+    return np.broadcast_to(
+        as_bytes(pixels, "An array", bit_depth)[..., :3], (*pixels.shape[:2], 3)
+    ).copy()
 
 
 def _video_frames(path: Path) -> Iterator[Frame]:

@@ -1,27 +1,28 @@
 """From a checkpoint to a model, with no download and no code run from the file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
-from mmdet.registry import MODELS, TASK_UTILS, TRANSFORMS
+from mmdet.registry import MODELS
 from mmengine.config import Config
 from mmengine.dataset import Compose
-from mmengine.registry import DefaultScope, Registry
+from mmengine.registry import DefaultScope
 from torch import nn
 
-from ..engine.checkpoint_format import KEY, read_checkpoint
+from ..engine.checkpoint_format import KEY, read_checkpoint, weights_of
 from ..errors import UserError
+from .trusted import trusted
 
 
-def load_detector(checkpoint: str | Path, device: str | torch.device = "cpu") -> nn.Module:
+def load_detector(checkpoint: str | Path, device: str | torch.device = "cpu") -> Any:
     """The model that `train` saved, in evaluation mode, ready for mmdet's `inference_detector`."""
     content = read_checkpoint(checkpoint)
     if KEY not in content:
         raise UserError(f"{checkpoint} holds no config: it was not written by mmdet_points.")
     cfg = Config(content[KEY]["config"], format_python_code=False)
-    _require_registered(cfg.model, checkpoint, (MODELS, MODELS.parent, TASK_UTILS))
+    cfg.model = trusted(cfg.model, checkpoint)
     with DefaultScope.overwrite_default_scope("mmdet"):
         model = MODELS.build(cfg.model)
     load_weights(model, content, checkpoint)
@@ -36,15 +37,13 @@ def pipeline_of(cfg: Config, source: str | Path) -> Compose:
     while "pipeline" not in dataset:
         dataset = dataset.dataset
     steps = [step for step in dataset.pipeline if not step.type.startswith("Load")]
-    _require_registered(steps, source, (TRANSFORMS, TRANSFORMS.parent))
     with DefaultScope.overwrite_default_scope("mmdet"):
-        return Compose(steps)
+        return Compose(trusted(steps, source))
 
 
 def load_weights(model: nn.Module, content: Mapping[str, Any], source: str | Path) -> None:
     """Loads all weights or none. mmengine would warn, and go on with random ones."""
-    given = {name.removeprefix("module."): value for name, value in content["state_dict"].items()}
-    needed = model.state_dict()
+    given, needed = weights_of(content), model.state_dict()
     problems = [f"{name} is not in the model" for name in given if name not in needed]
     for name, value in needed.items():
         if name not in given:
@@ -59,17 +58,3 @@ def load_weights(model: nn.Module, content: Mapping[str, Any], source: str | Pat
             f"{'; '.join(problems[:3])}."
         )
     model.load_state_dict(given, strict=False)
-
-
-def _require_registered(node: Any, source: str | Path, registries: Sequence[Registry]) -> None:
-    """mmengine's `build` imports and calls any dotted name that it is given as a type."""
-    if isinstance(node, Mapping):
-        name = node.get("type")
-        is_known = isinstance(name, str) and any(name in known.module_dict for known in registries)
-        if node.get("_scope_", "mmdet") != "mmdet" or not (name is None or is_known):
-            raise UserError(f"{source} names the type {name!r}, which is not registered.")
-        # Initialisers never run here, and NMS is named in the same way but is not built.
-        node = [value for key, value in node.items() if key not in ("init_cfg", "nms")]
-    if isinstance(node, list | tuple):
-        for value in node:
-            _require_registered(value, source, registries)

@@ -47,8 +47,11 @@ def _video(path: Path, rate: float, size: tuple[int, ...]) -> Any:
 def write_json(
     predictions: Iterable[Prediction], meta: dict[str, Any], path: Path
 ) -> tuple[int, int]:
-    """An image a line. Returns how many were predicted, and how many could not be read."""
-    counts = [0, 0]
+    """An image a line. Returns how many were predicted, and how many could not be read.
+
+    If it is interrupted, the file holds those so far, and says `"complete": false`.
+    """
+    counts, interruption = [0, 0], None
     path.parent.mkdir(parents=True, exist_ok=True)
     # A file's name need not be UTF-8; JSON's own escapes then stand for its bytes.
     with (
@@ -56,18 +59,33 @@ def write_json(
         partial.open("w", encoding="utf-8", errors="backslashreplace") as file,
     ):
         file.write(_text(dict(meta, predictions=[])).removesuffix("]}"))
-        for prediction in predictions:
-            frame, record = prediction.frame, dict[str, Any](source=str(prediction.frame.source))
-            if frame.problem:
-                record.update(error=frame.problem)
-            else:
-                record.update({} if frame.number is None else dict(frame=frame.number))
-                height, width = prediction.sample.ori_shape
-                record.update(width=width, height=height, detections=prediction.records())
-            file.write(("," if any(counts) else "") + "\n" + _text(record))
-            counts[bool(frame.problem)] += 1
-        file.write("\n]}\n")
+        try:
+            for prediction in predictions:
+                file.write(("," if any(counts) else "") + "\n" + _text(_record(prediction)))
+                counts[bool(prediction.frame.problem)] += 1
+        except (Exception, KeyboardInterrupt) as error:
+            if not any(counts):
+                raise
+            interruption = error
+        file.write(f'\n], "complete": {_text(interruption is None)}}}\n')
+    if interruption:
+        raise interruption
     return counts[0], counts[1]
+
+
+def _record(prediction: Prediction) -> dict[str, Any]:
+    frame = prediction.frame
+    if frame.problem:
+        return dict(source=str(frame.source), error=frame.problem)
+    height, width = prediction.sample.ori_shape
+    number = {} if frame.number is None else dict(frame=frame.number)
+    return dict(
+        source=str(frame.source),
+        **number,
+        width=width,
+        height=height,
+        detections=prediction.records(),
+    )
 
 
 def _text(content: Any) -> str:

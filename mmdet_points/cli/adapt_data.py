@@ -1,6 +1,5 @@
 """Points a config at the user's data, and its model at the data's classes."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -84,13 +83,15 @@ def fit_limits(settings: Settings, loops: Sequence[str], trained: Mapping[str, A
     counts = np.concatenate([found.objects_an_image(task) for found in files])
     limit, most = max(found.detection_limit(task) for found in files), counts.max(initial=0)
     for key, share in _LIMITS.items():
+        value = settings.get(key)
+        if value is None or settings.is_stated(key):
+            continue
+        needed = trained.get(key.removeprefix("model.test_cfg."), 0)
         # CornerNet's 70 peaks fall short of COCO's few densest images too, and stay as published.
-        is_short = most > 100 or np.percentile([0, *counts], 99) * share > (
-            settings.get(key) or math.inf
-        )
-        needed = max(share * limit * is_short, trained.get(key.removeprefix("model.test_cfg."), 0))
-        if (settings.get(key) or math.inf) < needed and not settings.is_stated(key):
-            settings.adapt(key, int(needed), f"up to {most} objects in an image")
+        if most > 100 or np.percentile([0, *counts], 99) * share > value:
+            needed = max(needed, share * limit)
+        if needed > value:
+            settings.adapt(key, needed, f"up to {most} objects in an image")
 
 
 def configured_classes(settings: Settings, loop: str) -> Sequence[str] | None:

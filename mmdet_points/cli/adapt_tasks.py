@@ -58,7 +58,7 @@ def _skeleton_key(settings: Settings) -> str:
 
 def _keep_small_poses(settings: Settings) -> None:
     for key in (f"{loop}_evaluator.keypoint_min_area" for loop in ("val", "test")):
-        if settings.get(key) == settings.get("recipe.keypoint_min_area") is not None:
+        if settings.get(key) and settings.get(key) == settings.get("recipe.keypoint_min_area"):
             settings.adapt(key, 0, "many poses are that small")
 
 

@@ -13,12 +13,7 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
 
     train = commands.add_parser("train", help="train a model")
     _add_run_arguments(train)
-    train.add_argument(
-        "--val-data",
-        type=_absolute,
-        metavar="PATH",
-        help="default: found beside --data, or held out of it",
-    )
+    _add_validation_arguments(train)
     train.add_argument("--epochs", type=_positive, help="the length of the run")
     train.add_argument(
         "--resume",
@@ -102,6 +97,7 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
     )
     check.add_argument("config", nargs="?", default="reppoints_r50_fpn.py")
     _add_data_arguments(check)
+    _add_validation_arguments(check)
     check.add_argument("--split", help="default: train and val, and val for the scores below")
     check.add_argument(
         "--out", metavar="FILE", help="for the picture; default: a new one under work_dirs/"
@@ -151,6 +147,18 @@ def _add_data_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--images", type=_absolute, metavar="DIR", help="default: found near the annotations"
+    )
+
+
+def _add_validation_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--val-data",
+        type=_absolute,
+        metavar="PATH",
+        help="default: found beside --data, or held out of it",
+    )
+    parser.add_argument(
+        "--val-images", type=_absolute, metavar="DIR", help="default: as for --images"
     )
 
 

@@ -27,26 +27,28 @@ def run(arguments: Namespace) -> None:
     if arguments.contour_points or arguments.keypoint_noise:
         _print_scores(arguments)
         return
-    splits = [arguments.split] if arguments.split else ["train", "val"]
-    for path, keypoints in dict.fromkeys(
-        find_annotations(arguments.data, split) for split in splits
-    ):
-        annotations = _described(path)
-        if keypoints:
-            _described(keypoints)
-        folder = _images(annotations, arguments)
-        usable = sum(file is not None for file in checked_images(annotations.images, folder))
-        print(f"{usable} of its {len(annotations.images)} images are usable, in {folder}\n")
+    splits, seen = [arguments.split] if arguments.split else ["train", "val"], set()
+    for split in splits:
+        data, images = arguments.data, arguments.images
+        if split == "val":
+            data, images = arguments.val_data or data, arguments.val_images or images
+        source = find_annotations(data, split)
+        if source not in seen:
+            seen.add(source)
+            annotations, *_ = map(_described, filter(None, source))
+            folder = Path(images or find_images(annotations, data))
+            usable = sum(file is not None for file in checked_images(annotations.images, folder))
+            print(f"{usable} of its {len(annotations.images)} images are usable, in {folder}\n")
     if "train" in splits:
         check_targets.run(arguments)
 
 
-def _images(annotations: Annotations, arguments: Namespace) -> Path:
-    return Path(arguments.images or find_images(annotations, arguments.data))
-
-
 def _described(path: Path) -> Annotations:
-    found = read_annotations(path, LANDMARKS)
+    try:
+        found = read_annotations(path, LANDMARKS)
+    except UserError as error:
+        found = read_annotations(path)
+        print(f"Only a box model can use this file. {error}")
     objects, sizes = ~found.crowds, np.digitize(found.areas, _SIZE_LIMITS)
     kinds = dict(
         objects=objects,
@@ -92,7 +94,9 @@ def _sizes(annotations: Annotations, task: str, arguments: Namespace) -> Sizes:
         raise UserError(f"{annotations.path} has no labels for {task}.")
     sizes = [image.size for image in annotations.images]
     if not all(sizes):
-        files = checked_images(annotations.images, _images(annotations, arguments))
+        files = checked_images(
+            annotations.images, Path(arguments.images or find_images(annotations, arguments.data))
+        )
         sizes = [file and file.size for file in files]
     return {
         image.id: size[::-1] for image, size in zip(annotations.images, sizes, strict=True) if size

@@ -31,7 +31,8 @@ def run(arguments: Namespace) -> None:
         print(f"{settings.name} is a stock config, whose targets are not checked.")
         return
     flags = parse(["train", arguments.config])
-    flags.data, flags.images = arguments.data, arguments.images
+    for name in ("data", "images", "val_data", "val_images"):
+        setattr(flags, name, getattr(arguments, name))
     train.configure(settings, flags)
     init_default_scope("mmdet")
     cfg, dataset_cfg = settings.cfg.model, settings.get(dataset_key(settings, "train") or "")

@@ -1,3 +1,4 @@
+import os
 from argparse import Namespace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from ..apis.inputs import expand, frame_count
 from ..apis.outputs import with_pictures, write_json
 from ..errors import UserError
 from ..stack.memory import keep_freed_memory
-from ..visualization.paths import picture_paths
+from ..visualization.paths import earlier_pictures, picture_paths
 from . import work_dirs
 
 
@@ -25,8 +26,10 @@ def run(arguments: Namespace) -> None:
         arguments.precision,
         heatmaps=arguments.heatmaps and arguments.pictures,
     )
-    out_dir = Path(arguments.out_dir or work_dirs.new_work_dir("predict")).absolute()
-    sources = [Path(str(source)) for source in expand(arguments.inputs, skipped=out_dir)]
+    out_dir = Path(os.path.abspath(arguments.out_dir or work_dirs.new_work_dir("predict")))  # noqa: PTH100
+    named = dict.fromkeys(Path(str(source)) for source in expand(arguments.inputs))
+    ours = earlier_pictures(out_dir)  # they may lie within an input's folder
+    sources = [source for source in named if source not in ours] or list(named)
     targets = (
         picture_paths({s for s in sources if s.is_file()}, out_dir) if arguments.pictures else {}
     )

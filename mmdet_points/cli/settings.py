@@ -23,8 +23,10 @@ class Settings:
             raise UserError(
                 f"{self.path} cannot be loaded: {type(error).__name__}: {error}"
             ) from error
-        # Or the Runner would run yapf on it at the start and for every checkpoint, for seconds.
-        self.cfg = Config(loaded._cfg_dict, filename=loaded.filename, format_python_code=False)
+        # The Runner writes it into the work directory, where the user's own file may lie.
+        # Formatting it would take seconds, at the start and for every checkpoint.
+        dumped_as = f"{self.name}_as_run.py"
+        self.cfg = Config(loaded._cfg_dict, filename=dumped_as, format_python_code=False)
         self.overrides: dict[str, Any] = {}
         self.changes: list[str] = []
         self.findings: list[str] = []  # about the data

@@ -54,6 +54,7 @@ def configure(settings: Settings, arguments: Namespace, checkpoint: dict[str, An
     elif arguments.split or arguments.images:
         raise UserError("--split and --images need --data.")
     adapt_tasks.share_skeleton(settings, ["test"])
+    sources.fit_bit_depth(settings, ["test"], trained.get("bit_depth"))
     adapt_data.fit_limits(settings, ["test"], trained.get("model", {}).get("test_cfg") or {})
     annotations = adapt_data.annotations_of(settings, "test")
     if annotations is not None and (arguments.data or settings.is_ours):

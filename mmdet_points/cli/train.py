@@ -1,4 +1,5 @@
 import re
+import shutil
 from argparse import Namespace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ REMEMBERED = dict(
     data=None,
     val_data=None,
     images=None,
+    val_images=None,
     epochs="train_cfg.max_epochs",
     batch_size="train_dataloader.batch_size",
     precision="model.precision",
@@ -23,14 +25,14 @@ REMEMBERED = dict(
     no_compile=None,
     auto_scale_lr=None,
 )
-_PLAIN_TEXT = (
+_READ_ONLY_TEXT = (
     "load_from",
     "checkpoint",
-    "_file",
+    "ann_file",
+    "keypoint_file",
     "data_root",
-    "data_prefix.img",
+    "img",
     "classes",
-    "_dir",
 )
 
 
@@ -42,9 +44,15 @@ def run(arguments: Namespace) -> None:
     if trained_classes and classes and trained_classes != classes:
         raise UserError(f"The run had the classes {trained_classes}, but the data has {classes}.")
     settings.cfg.work_dir = str(work_dir or work_dirs.new_work_dir(settings.name))
-    runner = running.build_runner(settings)
-    sources.record_held_out(settings)
-    runner.train()
+    try:
+        runner = running.build_runner(settings)
+        sources.record_held_out(settings)
+        _bring_best(settings)
+        runner.train()
+    except UserError:
+        if work_dir is None:  # or a bare --resume would take it for the latest run
+            work_dirs.discard_if_fruitless(Path(settings.cfg.work_dir))
+        raise
     if is_main_process():
         summary.write(runner)
     runner.logger.info(f"The trained model is {Path(settings.cfg.work_dir, BEST)}")
@@ -56,8 +64,8 @@ def configure(settings: Settings, arguments: Namespace) -> list[str] | None:
     loops = [loop for loop in ("train", "val") if cfg.get(f"{loop}_dataloader")]
     if arguments.data:
         sources.use_for_training(settings, arguments, loops)
-    elif arguments.val_data or arguments.images:
-        raise UserError("--val-data and --images need --data.")
+    elif arguments.val_data or arguments.images or arguments.val_images:
+        raise UserError("--val-data, --images and --val-images need --data.")
     cfg.command = {name: getattr(arguments, name) for name in (*REMEMBERED, "cfg_options")}
     if arguments.batch_size:
         settings.adapt("train_dataloader.batch_size", arguments.batch_size, "--batch-size")
@@ -70,6 +78,7 @@ def configure(settings: Settings, arguments: Namespace) -> list[str] | None:
         adapt_data.use_classes(settings, classes, loops)
         adapt_data.score_against_own_file(settings, "val")
         adapt_data.fit_limits(settings, loops, {})
+        sources.fit_bit_depth(settings, loops, None)
     if annotations is not None and annotations.images and "recipe" in cfg:
         images = adapt_data.images_an_epoch(settings, annotations)
         adapt_schedule.fit_recipe(settings, images, get_world_size(), arguments.epochs)
@@ -92,6 +101,17 @@ def configure(settings: Settings, arguments: Namespace) -> list[str] | None:
     return classes
 
 
+def _bring_best(settings: Settings) -> None:
+    """A run that is resumed in another folder keeps its best weights and their score."""
+    if settings.cfg.resume and is_main_process():
+        earlier, own = (
+            Path(settings.cfg.load_from).with_name(BEST),
+            Path(settings.cfg.work_dir, BEST),
+        )
+        if earlier.exists() and not own.exists():
+            shutil.copy(earlier, own)
+
+
 def _chosen_work_dir(settings: Settings, arguments: Namespace) -> Path | None:
     """None stands for a new one, which is made once the command has proved sound."""
     if settings.cfg.get("resume") and not arguments.resume:
@@ -102,14 +122,17 @@ def _chosen_work_dir(settings: Settings, arguments: Namespace) -> Path | None:
 
 
 def _harmless(option: str) -> str:
-    """mmengine imports and calls dotted names, and mmcv evaluates some text. A checkpoint must
-    not."""
+    """mmengine calls dotted names, mmcv evaluates some text, and hooks write and delete at
+    paths."""
     key, _, value = option.partition("=")
-    may_be_code = re.search(r"[^\W\d]\w*\s*[.(]", value) and not key.endswith(_PLAIN_TEXT)
-    if may_be_code or "scope" in key:
+    last = key.rpartition(".")[2]
+    is_suspect = re.search(r"[^\W\d]\w*\s*[.(]", value) or re.search(
+        "scope|dir$|file|path|prefix", last
+    )
+    if is_suspect and last not in _READ_ONLY_TEXT:
         raise UserError(
-            f"The checkpoint asks for --cfg-options {option}, which could run code. If it is "
-            "yours, pass it again."
+            f"The checkpoint asks for --cfg-options {option}, which could run code or write "
+            "files. If it is yours, pass it again."
         )
     return option
 

@@ -1,6 +1,7 @@
 """Where a run writes. No run overwrites the checkpoints of another."""
 
 import re
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -29,6 +30,16 @@ def new_work_dir(name: str) -> Path:
             continue  # a run started beside this one took the number
     broadcast_object_list(chosen)
     return chosen[0]
+
+
+def discard_if_fruitless(work_dir: Path) -> None:
+    """For one that `new_work_dir` has just made."""
+    if (
+        is_main_process()
+        and not any(work_dir.rglob("*.pth"))
+        and not any(work_dir.rglob("scalars.json"))
+    ):
+        shutil.rmtree(work_dir)
 
 
 def latest_work_dir(name: str) -> Path:

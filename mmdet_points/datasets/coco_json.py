@@ -32,6 +32,8 @@ _BROKEN = dict(
 def read_coco(path: Path, with_masks: bool, with_keypoints: bool) -> Annotations:
     with _blaming(path, "the file"):
         content = _parsed(path, with_masks, with_keypoints)
+        if not isinstance(content, dict):
+            raise ValueError("it is not an object with images and categories; export as COCO")
         categories, images = list(content["categories"]), list(content["images"])
         records = list(content.pop("annotations", None) or [])
     with _blaming(path, "its categories"):
@@ -78,9 +80,10 @@ def read_coco(path: Path, with_masks: bool, with_keypoints: bool) -> Annotations
         lambda record, _: parse_keypoints(record.get("keypoints"), skeleton),
         everything if with_keypoints else (),
     )
-    for kind, shapes in dict(masks=masks if with_masks else None, keypoints=keypoints).items():
-        if shapes is not None:
-            problems.require_few(len(shapes) + problems.counts[_BROKEN[kind]], _BROKEN[kind])
+    if with_masks:
+        problems.require_few(len(masks) + problems.counts[_BROKEN["masks"]], _BROKEN["masks"])
+    broken_poses = problems.counts[_BROKEN["keypoints"]]
+    problems.require_few(len(keypoints) + broken_poses, _BROKEN["keypoints"])
     _compare_with_masks(boxes, {i: masks[i] for i in first if i in masks}, numbers, problems)
     _compare_with_images(boxes, listed_images, image_indices, numbers, problems)
 

@@ -29,6 +29,8 @@ class PointCocoDataset(BaseDetDataset):
         tasks: Those whose landmarks to prepare, for `LoadLandmarks`.
         keypoint_file: Where the keypoints are, if not in `ann_file`.
         held_out: Keeps only the held-out images of that `bound`, if `part` is "val", or the others.
+        without_images_of: Another annotation file, whose images are left out.
+        bit_depth: How many of their 16 bits such images use. By default each is judged by itself.
         neutral_regions: Gives KITTI's DontCare regions and lookalikes as crowds. They are otherwise
             background, since some heads learn crowds as objects.
     """
@@ -39,12 +41,15 @@ class PointCocoDataset(BaseDetDataset):
         contour_points: int = CONTOUR_POINTS,
         keypoint_file: str | None = None,
         held_out: Mapping[str, Any] | None = None,
+        without_images_of: str | None = None,
         neutral_regions: bool = False,
+        bit_depth: int | None = None,
         pipeline: Sequence[Any] = (),
         **base: Any,
     ) -> None:
         self.tasks, self.contour_points, self.keypoint_file = tasks, contour_points, keypoint_file
         self.held_out, self.neutral_regions = held_out, neutral_regions
+        self.without_images_of, self.bit_depth = without_images_of, bit_depth
         super().__init__(pipeline=with_our_loader(pipeline), **base)
 
     def load_data_list(self) -> list[dict[str, Any]]:
@@ -60,10 +65,7 @@ class PointCocoDataset(BaseDetDataset):
             raise UserError(f"{annotations.path} has no object to train on, other than crowds.")
         annotations.problems.report()
 
-        rows = np.arange(len(annotations.images))
-        if self.held_out:
-            is_val = is_held_out(annotations, self.held_out["bound"])
-            rows = rows[is_val == (self.held_out["part"] == "val")]
+        rows = self._image_rows(annotations)
         files = checked_images(
             [annotations.images[row] for row in rows], Path(self.data_prefix["img"])
         )
@@ -81,6 +83,7 @@ class PointCocoDataset(BaseDetDataset):
                     img_path=file.path,
                     width=file.size[0],
                     height=file.size[1],
+                    bit_depth=self.bit_depth,
                     instances=[
                         dict(bbox=box, bbox_label=label, ignore_flag=crowd)
                         for box, label, crowd in zip(*columns, strict=True)
@@ -91,6 +94,19 @@ class PointCocoDataset(BaseDetDataset):
                 )
             )
         return records
+
+    def _image_rows(self, annotations: Annotations) -> np.ndarray:
+        is_kept = np.ones(len(annotations.images), bool)
+        if self.held_out:
+            is_kept = is_held_out(annotations, self.held_out["bound"]) == (
+                self.held_out["part"] == "val"
+            )
+        if self.without_images_of:
+            others = {
+                i.file_name for i in read_annotations(self.without_images_of, self.tasks).images
+            }
+            is_kept &= [image.file_name not in others for image in annotations.images]
+        return np.flatnonzero(is_kept)
 
     def _landmarks(self, annotations: Annotations) -> tuple[dict[str, Any], dict[str, Any]]:
         """The labels to train on, and their mirror orders. Also checks the model's skeleton."""

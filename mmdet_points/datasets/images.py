@@ -1,4 +1,4 @@
-"""Finds each listed image's file and checks it before a run starts, mostly from its two ends."""
+"""Finds each listed image's file and checks it before a run starts, mostly without decoding it."""
 
 import os
 import unicodedata
@@ -25,7 +25,7 @@ from .records import Image
 
 MAX_PIXELS, MAX_SIDE = 80_000_000, 32_000  # the latter is as far as OpenCV warps
 _QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
-_ENDINGS = dict(JPEG=b"\xff\xd9", MPO=b"\xff\xd9", PNG=b"IEND\xaeB`\x82")
+_JPEG_END = b"\xff\xd9"
 _UNREADABLE = (OSError, ValueError, SyntaxError, UserError)
 _CHUNK = 256
 _UNUSABLE = "images cannot be used, and are left out with their objects"
@@ -125,13 +125,13 @@ def _opened(path: str | Path) -> Iterator[tuple[PIL.Image.Image, BinaryIO]]:
         yield opened, file
 
 
-def checked_image(path: Path) -> np.ndarray:
+def checked_image(path: Path, bit_depth: int | None = None) -> np.ndarray:
     """Decodes it, if it is whole and within our limits."""
     try:
         _sizes(path)
     except _UNREADABLE as error:
         raise UserError(f"{path} cannot be read: {error}.") from error
-    return read_image(path)
+    return read_image(path, bit_depth=bit_depth)
 
 
 def _sizes(path: str | Path) -> tuple[tuple[int, int], tuple[int, int]]:
@@ -139,9 +139,12 @@ def _sizes(path: str | Path) -> tuple[tuple[int, int], tuple[int, int]]:
     with _opened(path) as (opened, file):
         # The base class's method: PNG's own decodes the whole image in search of EXIF data.
         is_turned = PIL.Image.Image.getexif(opened).get(Base.Orientation) in _QUARTER_TURNS
-        ending = _ENDINGS.get(opened.format or "")
-        file.seek(-len(ending or b""), os.SEEK_END)
-        if file.read() == ending:
+        if opened.format == "PNG":
+            opened.verify()  # its checksums
+        file.seek(-2, os.SEEK_END)
+        if opened.format == "PNG" or (
+            opened.format in ("JPEG", "MPO") and file.read() == _JPEG_END
+        ):
             return (opened.size[::-1] if is_turned else opened.size), opened.size
         opened.load()  # it raises if the file is cut short, which OpenCV may not
     height, width = read_image(path).shape[:2]

@@ -18,6 +18,8 @@ _TYPES = (*BENCHMARK_CLASSES, "Van", "Truck", "Person_sitting", "Tram", "Misc", 
 _SPELLINGS = {name.lower(): name for name in _TYPES}  # the benchmark ignores their case
 _LOOKALIKES = dict(Van="Car", Truck="Car", Person_sitting="Pedestrian")  # in training
 _FIELDS = 14  # after the type, and before a result's score
+_UNUSABLE = "frames cannot be used, and are left out"
+_Line = tuple[str, list[float]]
 
 
 class Objects(NamedTuple):
@@ -109,15 +111,28 @@ def read_split(path: Path) -> KittiAnnotations:
         else _text(path).split()
     )
     names, folder = list(dict.fromkeys(listed)), frames_folder(path)
-    is_labelled = path.stem != "test" or (folder / "label_2").is_dir()
-    objects = read_objects(folder / "label_2" / f"{name}.txt" for name in names if is_labelled)
-    cameras = None
-    if (folder / "calib").is_dir():
-        cameras = np.array([read_camera(folder / "calib" / f"{name}.txt") for name in names])
+    is_labelled = (folder / "label_2").is_dir()
+    if not (is_labelled or path.stem == "test"):
+        raise UserError(
+            f"{path} is neither COCO JSON nor a split of KITTI's, with {folder}/label_2."
+        )
+    problems, has_cameras, frames = Problems(path), (folder / "calib").is_dir(), {}
+    for name in names:
+        try:
+            lines = _lines(folder / "label_2" / f"{name}.txt") if is_labelled else []
+            frames[name] = (
+                lines,
+                read_camera(folder / "calib" / f"{name}.txt") if has_cameras else None,
+            )
+        except UserError as error:
+            problems.add(_UNUSABLE, [error])
+    problems.require_few(len(names), _UNUSABLE)
+    names, objects = list(frames), _objects(lines for lines, _ in frames.values())
+    cameras = np.array([camera for _, camera in frames.values()]) if has_cameras else None
     files = {file.stem: file.name for file in sorted((folder / "image_2").glob("*.*"))}
     classes = tuple(dict.fromkeys([*_TYPES, *sorted(set(objects.types))]))
     sizes = objects.boxes[:, 2:] - objects.boxes[:, :2]
-    problems, empty = Problems(path), np.flatnonzero((sizes <= 0).any(1))
+    empty = np.flatnonzero((sizes <= 0).any(1))
     cases = (f"a {objects.types[row]} of {names[objects.frames[row]]}" for row in empty)
     problems.add("boxes have no width or height, and are not trained on", cases)
     return KittiAnnotations(
@@ -141,15 +156,24 @@ def read_split(path: Path) -> KittiAnnotations:
 
 def read_objects(files: Iterable[Path]) -> Objects:
     """Labels or results. Frames are numbered in the order of the files."""
-    frames, types, rows = [], [], []
-    for frame, path in enumerate(files):
-        for number, line in enumerate(_text(path).splitlines(), 1):
-            if fields := line.split():
-                frames.append(frame)
-                types.append(_SPELLINGS.get(fields[0].lower(), fields[0]))
-                values = _numbers(fields[1:], (_FIELDS, _FIELDS + 1), f"{path}, line {number}")
-                rows.append([*values, 1.0][: _FIELDS + 1])
-    return Objects.of(frames, types, np.array(rows).reshape(-1, _FIELDS + 1))
+    return _objects(map(_lines, files))
+
+
+def _lines(path: Path) -> list[_Line]:
+    lines = []
+    for number, line in enumerate(_text(path).splitlines(), 1):
+        if fields := line.split():
+            values = _numbers(fields[1:], (_FIELDS, _FIELDS + 1), f"{path}, line {number}")
+            lines.append(
+                (_SPELLINGS.get(fields[0].lower(), fields[0]), [*values, 1.0][: _FIELDS + 1])
+            )
+    return lines
+
+
+def _objects(frames: Iterable[list[_Line]]) -> Objects:
+    rows = [(frame, *line) for frame, lines in enumerate(frames) for line in lines]
+    indices, types, numbers = zip(*rows, strict=True) if rows else ((), (), ())
+    return Objects.of(indices, types, np.array(numbers).reshape(-1, _FIELDS + 1))
 
 
 def read_camera(path: Path) -> np.ndarray:

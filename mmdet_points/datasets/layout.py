@@ -13,6 +13,7 @@ from .kitti import frames_folder, is_kitti
 from .records import Annotations
 
 _SPELLINGS = dict(train="train|training", val="val|valid|validation", test="test|testing")
+_IMAGE_FOLDERS = ("image", "images", "img", "imgs", "jpegimages")
 _DEPTH, _SAMPLED_NAMES = 2, 20
 _COCO_KEY = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[')
 
@@ -146,6 +147,10 @@ def _beside(file: Path, split: str) -> Source:
                 )
                 if is_alike and sibling.is_file():
                     return _with_keypoints(sibling)
+    if split not in ("train", "val") and not _mentions(Path(file.parent.name, file.name), split):
+        raise UserError(
+            f"{file} is not the {split} split, nor beside it. Leave --split out to read it."
+        )
     return _with_keypoints(file)
 
 
@@ -164,16 +169,10 @@ def find_images(annotations: Annotations, data: str | Path) -> Path:
     ranked: dict[tuple[int, ...], dict[tuple[str, ...], Path]] = {}
     for path in _folders(root, _DEPTH + 1):
         if found := list(filter(None, map(Folder(path).find, names))):
-            within, files = (
-                path.relative_to(root),
-                tuple(os.path.realpath(file) for file, _ in found),
+            files = tuple(os.path.realpath(file) for file, _ in found)
+            ranked.setdefault(_rank(path.relative_to(root), split, found), {}).setdefault(
+                files, path
             )
-            kinship = {None: 0, split: split is not None}.get(
-                split_of(within), -(split is not None)
-            )
-            is_for_images = bool(re.search("image|img", str(within), re.I))
-            rank = kinship >= 0, len(found), kinship, -sum(drop for _, drop in found), is_for_images
-            ranked.setdefault(rank, {}).setdefault(files, path)
     if not ranked:
         raise UserError(
             f"None of the images of {annotations.path}, such as {names[0]}, is under {root}. "
@@ -186,3 +185,15 @@ def find_images(annotations: Annotations, data: str | Path) -> Path:
             "Choose with --images DIR."
         )
     return best
+
+
+def _rank(folder: Path, split: str | None, found: list[tuple[str, int]]) -> tuple[int, ...]:
+    """Higher is likelier. Each entry matters only if those before it are equal."""
+    folder_split = split and split_of(folder)
+    return (
+        folder_split in (None, split),
+        len(found),
+        folder_split is not None,
+        -sum(dropped for _, dropped in found),
+        any(part.lower() in _IMAGE_FOLDERS for part in folder.parts),
+    )

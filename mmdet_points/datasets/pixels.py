@@ -1,6 +1,7 @@
 """Decodes images of any depth and number of channels into 8-bit BGR."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,18 @@ from mmdet.registry import TRANSFORMS
 
 from ..errors import UserError
 
+WRITTEN_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 _FLAGS = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
 
 
-def read_image(path: str | Path, size: tuple[int, int] | None = None) -> np.ndarray:
+def read_image(
+    path: str | Path, size: tuple[int, int] | None = None, bit_depth: int | None = None
+) -> np.ndarray:
     """As it is displayed; or as it is stored, if only that has the labelled width and height."""
+    return as_bytes(_decoded(path, size), path, bit_depth)
+
+
+def _decoded(path: str | Path, size: tuple[int, int] | None = None) -> np.ndarray:
     try:
         encoded = np.fromfile(path, np.uint8)
         image = cv2.imdecode(encoded, _FLAGS)
@@ -27,24 +35,39 @@ def read_image(path: str | Path, size: tuple[int, int] | None = None) -> np.ndar
         image = None
     if image is None:
         raise UserError(f"{path} is not an image that OpenCV can decode.")
-    return as_bytes(image, path)
+    return image
 
 
 def write_image(path: Path, image: np.ndarray) -> None:
-    if not cv2.haveImageWriter(f"x{path.suffix}"):
+    if path.suffix.lower() not in WRITTEN_SUFFIXES:
         raise UserError(f"{path} does not end as the name of an image does, such as in .jpg.")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(cv2.imencode(path.suffix, image)[1].data)
 
 
-def as_bytes(image: np.ndarray, source: object) -> np.ndarray:
-    """Cameras put 10, 12 or 14 bits into 16, so the brightest pixel tells which it is."""
+def as_bytes(image: np.ndarray, source: object, bit_depth: int | None = None) -> np.ndarray:
+    """Without a `bit_depth`, an image of 16 bits is judged by itself."""
     if image.dtype == np.uint8:
         return image
     if image.dtype != np.uint16:
         raise UserError(f"{source} has {image.dtype} pixels; convert it to 8 or 16 bits.")
-    bits = max(int(image.max()).bit_length(), 8)
-    return (image >> (bits + bits % 2 - 8)).astype(np.uint8)
+    return (image >> ((bit_depth or _bits_used(image)) - 8)).clip(max=255).astype(np.uint8)
+
+
+def _bits_used(image: np.ndarray) -> int:
+    """Cameras put 10, 12 or 14 bits into 16. A few hot pixels do not count."""
+    bits = max(int(np.quantile(image, 0.9999, method="lower")).bit_length(), 8)
+    return bits + bits % 2
+
+
+def bit_depth_of(paths: Iterable[str | Path]) -> int | None:
+    """The bits that those of 16 bits use between them, if there are any."""
+    depths = []
+    for path in paths:
+        with contextlib.suppress(UserError):  # the check of all images reports it
+            image = _decoded(path)
+            depths += [_bits_used(image)] if image.dtype == np.uint16 else []
+    return max(depths, default=None)
 
 
 @TRANSFORMS.register_module()
@@ -53,7 +76,7 @@ class LoadAnyImage(BaseTransform):
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         size = (results["width"], results["height"]) if "width" in results else None
-        image = read_image(results["img_path"], size)
+        image = read_image(results["img_path"], size, results.get("bit_depth"))
         return dict(results, img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
 
 

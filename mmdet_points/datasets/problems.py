@@ -24,7 +24,7 @@ class Problems:
         for case in cases:
             self.counts[kind] += 1
             if len(self.cases[kind]) < _NAMED:
-                self.cases[kind].append(str(case)[:200])
+                self.cases[kind].append(str(case)[:400])
 
     def describe(self, kind: str) -> str:
         more = ["..."] * (self.counts[kind] > _NAMED)

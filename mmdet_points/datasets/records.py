@@ -58,7 +58,7 @@ class Annotations:
             "poses": len(self.keypoints),
         }
         listed = ", ".join(f"{count} {kind}" for kind, count in counts.items() if count)
-        names = ", ".join([*classes[:8], *["..."][: len(classes) > 8]])
+        names = ", ".join(classes[:8]) + (", ..." if len(classes) > 8 else "")
         return f"{self.path}: {listed}, {len(classes)} classes ({names})"
 
     def default_classes(self) -> tuple[str, ...]:

@@ -50,6 +50,12 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
     return content if "state_dict" in content else dict(state_dict=content)
 
 
+def weights_of(checkpoint: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the prefix that a distributed wrapper leaves."""
+    saved = checkpoint.get("state_dict", checkpoint)
+    return {name.removeprefix("module."): values for name, values in saved.items()}
+
+
 def classes_of(checkpoint: Mapping[str, Any]) -> list[str] | None:
     described = checkpoint.get(KEY) or checkpoint.get("meta", {}).get("dataset_meta", {})
     names = described.get("classes") or checkpoint.get("meta", {}).get("CLASSES")  # mmdet 2's

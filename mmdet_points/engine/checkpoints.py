@@ -107,7 +107,16 @@ class PointCheckpointHook(Hook):
         """A run resumed at another batch size has done the same epochs, in other steps."""
         if not runner.cfg.get("resume"):
             keep_what_fits(runner, checkpoint)
-        elif isinstance(runner.train_loop, EpochBasedTrainLoop):
+            return
+        # Stock's hook deletes the files that these name.
+        info, work_dir = checkpoint["message_hub"]["runtime_info"], Path(runner.work_dir).resolve()
+        info["keep_ckpt_ids"] = [
+            step for step in info.get("keep_ckpt_ids", ()) if type(step) is int
+        ]
+        for key in [key for key in info if key.startswith("best_ckpt")]:
+            if Path(str(info[key])).resolve().parent != work_dir:
+                del info[key]
+        if isinstance(runner.train_loop, EpochBasedTrainLoop):
             steps = checkpoint["meta"]["epoch"] * len(runner.train_dataloader)
             checkpoint["meta"]["iter"] = steps
             for state in checkpoint.get("param_schedulers", ()):

@@ -9,14 +9,13 @@ from mmengine.runner import Runner
 from torch import Tensor, nn
 
 from ..errors import UserError
-from .checkpoint_format import classes_of
+from .checkpoint_format import classes_of, weights_of
 
 
 def keep_what_fits(runner: Runner, checkpoint: dict[str, Any]) -> None:
     """Rewrites the checkpoint's weights to the model's shapes, and logs what starts afresh."""
     model = getattr(runner.model, "module", runner.model)
-    saved = checkpoint.get("state_dict", checkpoint)
-    given = {name.removeprefix("module."): values for name, values in saved.items()}
+    given = weights_of(checkpoint)
     old, new = classes_of(checkpoint), list(runner.train_dataloader.dataset.metainfo["classes"])
     by_class = _class_weights(runner, model) if old and old != new else set()
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from mmdet.registry import HOOKS
 from mmdet.structures import DetDataSample
+from mmengine.dist import broadcast_object_list, is_main_process
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
@@ -25,7 +26,9 @@ class DrawPredictionsHook(Hook):
         dataset = runner.test_dataloader.dataset
         self.meta = dataset.metainfo
         sources = {_path(dataset.get_data_info(i)["img_path"]) for i in range(len(dataset))}
-        self.targets = picture_paths(sources, self.out_dir)
+        targets = [picture_paths(sources, self.out_dir) if is_main_process() else None]
+        broadcast_object_list(targets)
+        self.targets: Any = targets[0]
         for module in runner.model.modules():
             if isinstance(module, PointDetector):
                 module.keeps_heatmaps = True

@@ -1,17 +1,26 @@
 """Where the picture of an image, or of a video, goes."""
 
+import json
 import os
 from collections.abc import Collection
 from pathlib import Path
 
+from ..datasets.pixels import WRITTEN_SUFFIXES
 from ..errors import UserError
+from ..stack.files import written_whole
 
-IMAGE_SUFFIXES = (".bmp", ".jp2", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+_RECORD = ".pictures"  # in a folder of pictures: those that are ours, and may be replaced
+IMAGE_SUFFIXES = (*WRITTEN_SUFFIXES, ".avif", ".gif", ".heic", ".jfif", ".jp2", ".pgm", ".ppm")
 VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv")
 
 
 def is_video(source: object) -> bool:
     return isinstance(source, Path) and source.suffix.lower() in VIDEO_SUFFIXES
+
+
+def earlier_pictures(out_dir: Path) -> set[Path]:
+    record = out_dir / _RECORD
+    return {out_dir / name for name in json.loads(record.read_text())} if record.exists() else set()
 
 
 def picture_paths(sources: Collection[Path], out_dir: Path) -> dict[Path, Path]:
@@ -20,12 +29,17 @@ def picture_paths(sources: Collection[Path], out_dir: Path) -> dict[Path, Path]:
     targets: dict[Path, Path] = {}
     for source in sources:
         target = out_dir / source.relative_to(root)
-        kept, added = ((".mp4",), ".mp4") if is_video(source) else (IMAGE_SUFFIXES, ".jpg")
+        kept, added = ((".mp4",), ".mp4") if is_video(source) else (WRITTEN_SUFFIXES, ".jpg")
         if source.suffix.lower() not in kept:
             while source.with_name(target.name + added) in sources:
                 added = f"_{added}"
             target = target.with_name(target.name + added)
         targets[source] = target
-    if {path.resolve() for path in targets} & {path.resolve() for path in targets.values()}:
-        raise UserError(f"Pictures in {out_dir} would overwrite the images themselves.")
+    ours = earlier_pictures(out_dir) - set(sources)
+    if taken := sorted(path for path in targets.values() if path.exists() and path not in ours):
+        raise UserError(f"Pictures in {out_dir} would overwrite {taken[0]}. Name another folder.")
+    out_dir.mkdir(parents=True, exist_ok=True)
+    with written_whole(out_dir / _RECORD) as partial:
+        names = [str(path.relative_to(out_dir)) for path in ours | set(targets.values())]
+        partial.write_text(json.dumps(sorted(names)))
     return targets

@@ -34,7 +34,7 @@ def untrained(name, path):
 @pytest.mark.parametrize("name", [name for name in TINY_CONFIGS if name.endswith("tiny.py")])
 def test_what_is_exported_is_what_predicts(name, size, tmp_path, monkeypatch):
     """In PyTorch, on the paths that only an export takes."""
-    inferencer = Inferencer(untrained(name, tmp_path / "a.pth"), "cpu", min_score=0, heatmaps=False)
+    inferencer = Inferencer(untrained(name, tmp_path / "a.pth"), "cpu", min_score=0)
     image = cv2.resize(draw_scene(0), size)
     (expected,) = inferencer(image, CAMERA.numpy())
     module = WholePrediction(inferencer.model, expected.sample.metainfo)

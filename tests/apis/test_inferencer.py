@@ -58,11 +58,12 @@ def test_every_interface_gives_the_same_detections(inferencer, trained, shapes, 
     assert len(expected) > 5
 
     image = cv2.imread(str(path))
-    in_a_mixed_batch = inferencer([image[:99], path, np.rot90(image), image])
+    in_a_mixed_batch = inferencer([image[:99], path, np.rot90(image), image, path])
     (written,) = predicted(checkpoint, tmp_path / "out", path)["predictions"]
     results = [
         in_a_mixed_batch[1].detections.bboxes,
         in_a_mixed_batch[3].detections.bboxes,
+        in_a_mixed_batch[4].detections.bboxes,
         inference_detector(inferencer.model, image).pred_instances.bboxes,
         torch.tensor([found["bbox"] for found in written["detections"]]),
     ]
@@ -107,7 +108,7 @@ def test_folders_patterns_and_videos_with_a_bad_file_and_equal_names(trained, sh
     video = cv2.VideoCapture(str(out_dir / "b/1.avi.mp4"))
     assert (video.get(cv2.CAP_PROP_FRAME_COUNT), video.get(cv2.CAP_PROP_FPS)) == (4, 12)
     with pytest.raises(SystemExit, match="would overwrite"):
-        predicted(trained / "best.pth", inputs / "a", inputs / "a")
+        predicted(trained / "best.pth", inputs / "a", inputs / "b/1.jpg")  # not even an input
 
 
 def test_a_stream_holds_only_a_few_frames(inferencer, tmp_path):

@@ -37,6 +37,24 @@ def test_the_checkpoint_alone_is_enough_to_predict(trained, shapes):
             lambda c: c["mmdet_points"]["config"]["model"].update(neck=dict(type="builtins.dict")),
             "'builtins.dict', which is not registered",
         ),
+        (
+            lambda c: c["mmdet_points"]["config"]["model"]["neck"].update(
+                nms=dict(type="builtins.dict")
+            ),
+            "'builtins.dict'",
+        ),
+        (
+            lambda c: c["mmdet_points"]["config"]["model"].update(
+                type="KnowledgeDistillationSingleStageDetector"
+            ),
+            "not built from",
+        ),
+        (
+            lambda c: c["mmdet_points"]["config"]["model"].update(
+                neck=dict(type="CameraMotionCompensation")
+            ),
+            "not built from",
+        ),
     ],
 )
 def test_refusals(trained, tmp_path, edit, cause):

@@ -126,6 +126,7 @@ def test_a_stock_config_trains_resumes_and_tests(shapes, tmp_path):
         ("train {tiny} --data {data} --cfg-options model.neck.type=Nek", "cannot be built.*Nek"),
         ("train {tiny} --data {data} --cfg-options model.type.x=1", "do not fit the config"),
         ("train {tiny} --data {data} --work-dir {data}/images/00000.jpg/run", "Not a directory"),
+        ("predict {run}/best.pth {data}/images --device gpu", "The device gpu cannot be used"),
         ("test {tiny} --data {data}", "Name the checkpoint"),
         ("test {tiny} {run}/best.pth --data {data} --eval segm", "only bbox"),
         ("test reppoints_r18_fpn.py {run}/best.pth --data {data}", "does not fit the config"),

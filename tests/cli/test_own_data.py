@@ -230,3 +230,50 @@ def test_check_data_counts_what_is_lost_and_draws_samples(shapes, tmp_path, caps
     assert re.search(r"\| figure +\| 3 +\| 0 +\| 3 +\| 0 +\| 0 +\| 3 +\| 3 ", output)
     assert re.search("Of the 3 objects in 16 .* loses 2 that share .* and 0 that have no", output)
     assert cv2.imread(str(tmp_path / "samples.png")).shape[1] > 2000
+
+
+def test_an_image_in_both_splits_is_not_trained_on(shapes, tmp_path):
+    content = json.loads((shapes / "annotations/instances_train.json").read_text())
+    (tmp_path / "images").symlink_to(shapes / "images")
+    (tmp_path / "all.json").write_text(json.dumps(content))
+    kept = [found for found in content["annotations"] if found["image_id"] <= 3]
+    (tmp_path / "val.json").write_text(
+        json.dumps(dict(content, images=content["images"][:3], annotations=kept))
+    )
+    dataset = DATASETS.build(adapted_config(TINY, tmp_path).cfg.train_dataloader.dataset)
+    assert [dataset.get_data_info(i)["img_id"] for i in range(len(dataset))] == list(range(4, 17))
+
+
+def test_a_dumped_config_forgets_the_split_of_its_run(shapes, tmp_path):
+    (tmp_path / "images").symlink_to(shapes / "images")
+    shutil.copy(shapes / "annotations/instances_train.json", tmp_path / "result.json")
+    adapted_config(TINY, tmp_path).cfg.dump(tmp_path / "dumped.py")
+    cfg = adapted_config(tmp_path / "dumped.py", shapes).cfg
+    assert [len(DATASETS.build(cfg[f"{n}_dataloader"].dataset)) for n in ("train", "val")] == [
+        16,
+        5,
+    ]
+
+
+def test_all_16_bit_images_are_scaled_alike(shapes, tmp_path):
+    data = copy_with_edits(
+        shapes, tmp_path, every("images", file_name=lambda _, i: f"deep/{i}.png")
+    )
+    (data / "deep").mkdir()
+    for index in range(16):
+        pixels = np.full((240, 320), 800 if index else 4000, np.uint16)
+        pixels[0, 0] = 65535  # a hot one
+        cv2.imwrite(str(data / f"deep/{index}.png"), pixels)
+    (data / "annotations/instances_val.json").unlink()
+    cfg = adapted_config(TINY, data).cfg
+    dataset = DATASETS.build(cfg.val_dataloader.dataset)
+    assert cfg.bit_depth == 12 and dataset[len(dataset) - 1]["inputs"][0, 99, 99] == 800 // 16
+
+
+def test_a_config_in_the_work_directory_is_not_overwritten(trained, shapes, tmp_path):
+    text = f"_base_ = {str(ROOT / 'configs' / TINY)!r}\n"
+    (tmp_path / "own.py").write_text(text)
+    run_command(
+        "test", tmp_path / "own.py", trained / "best.pth", "--data", shapes, "--work-dir", tmp_path
+    )
+    assert (tmp_path / "own.py").read_text() == text

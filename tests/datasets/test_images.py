@@ -86,3 +86,11 @@ def test_an_unusable_image_is_named_and_left_out(shapes, tmp_path, damage, size,
 def test_a_photo_with_a_trailer_is_whole(shapes, tmp_path):
     (tmp_path / "a.jpg").write_bytes((shapes / "images/00000.jpg").read_bytes() + b"a video")
     assert checked_images([Image(1, "a.jpg", None)], tmp_path)[0].size == (320, 240)
+
+
+def test_a_png_that_is_damaged_in_the_middle_is_found(tmp_path):
+    content = bytearray(cv2.imencode(".png", RAMP)[1])
+    content[-25] ^= 1
+    (tmp_path / "a.png").write_bytes(content)
+    with pytest.raises(UserError, match="cannot be read"):
+        checked_images([Image(1, "a.png", None)], tmp_path)

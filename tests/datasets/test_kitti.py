@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -74,7 +75,12 @@ def test_files_as_windows_and_people_save_them(root):
         (CALIB, b"P2:" + b" 0" * 12, "focal lengths"),
     ],
 )
-def test_faults_are_named(root, name, content, cause):
+def test_a_broken_frame_is_named_and_left_out(root, name, content, cause):
     (root / name).unlink() if content is None else (root / name).write_bytes(content)
-    with pytest.raises(UserError, match=cause):
+    found = read(root)
+    assert len(found.images) == len(found.cameras) == 4
+    ((case,),) = found.problems.cases.values()
+    assert re.search(cause, case)
+    (root / "training/label_2/000017.txt").unlink()
+    with pytest.raises(UserError, match="too many of 5"):
         read(root)

@@ -75,6 +75,7 @@ def test_keypoints_come_with_their_instances(tmp_path):
             r"val2014\.json, val2017\.json.*--val-data FILE",
         ),
         ("a.json:1.jpg left/1.jpg right/1.jpg", "train", "left or in .*right.*--images DIR"),
+        ("a.json:1.jpg data/1.jpg mask_images/1.jpg", "train", "data or in .*mask_images"),
         ("a.json:1.jpg 2.jpg", "train", r"such as 1\.jpg.*--images DIR"),
         ("val.json:1.jpg 1.jpg", "train", r"no train annotations\. It has val\.json"),
         ("1.jpg", "train", "no COCO JSON or KITTI labels"),
@@ -88,18 +89,22 @@ def test_what_is_ambiguous_or_missing_is_named(tmp_path, paths, split, message):
 
 
 def test_an_image_stays_on_its_side_of_the_held_out_split(tmp_path):
-    def annotations(numbers):
+    def annotations(numbers, side=5):
         images = [dict(id=i, file_name=f"{n // 2}_jpg.rf.{n}.jpg") for i, n in enumerate(numbers)]
-        objects = [dict(image_id=image["id"], category_id=1, bbox=[2, 2, 5, 5]) for image in images]
+        objects = [
+            dict(image_id=image["id"], category_id=1, bbox=[2, 2, side, 5]) for image in images
+        ]
         content = dict(images=images, annotations=objects, categories=[dict(id=1, name="a")])
-        (tmp_path / f"{numbers}.json").write_text(json.dumps(content))
-        return read_annotations(tmp_path / f"{numbers}.json")
+        (tmp_path / f"{numbers}{side}.json").write_text(json.dumps(content))
+        return read_annotations(tmp_path / f"{numbers}{side}.json")
 
     first, grown, other = (
         annotations(r) for r in (range(100), range(149, -1, -1), range(200, 300))
     )
-    bound = held_out.choose_bound(first)
+    record = held_out.choose(first)
+    bound = record["bound"]
     is_held = held_out.is_held_out(first, bound)
     assert is_held.sum() == 20 and (is_held[::2] == is_held[1::2]).all()  # copies stay together
     assert np.array_equal(held_out.is_held_out(grown, bound)[::-1][:100], is_held)
-    assert held_out.was_chosen_for(grown, bound) and not held_out.was_chosen_for(other, bound)
+    assert held_out.was_chosen_for(grown, record) and not held_out.was_chosen_for(other, record)
+    assert not held_out.was_chosen_for(annotations(range(100), side=9), record)  # only its names
