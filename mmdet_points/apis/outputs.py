@@ -11,6 +11,7 @@ import cv2
 from ..datasets.pixels import write_image
 from ..errors import UserError
 from ..stack.files import written_whole
+from ..visualization.paths import sign
 from .inferencer import Prediction
 
 
@@ -26,14 +27,16 @@ def with_pictures(
                     pass
                 elif prediction.frame.number is None:
                     write_image(target, prediction.draw())
+                    sign(target)
                 else:
                     picture = prediction.draw()
                     video = video or _video(target, prediction.frame.rate, picture.shape[1::-1])
                     video.write(picture)
                 yield prediction
         finally:
-            if video is not None:
+            if video is not None and target is not None:
                 video.release()
+                sign(target)
 
 
 def _video(path: Path, rate: float, size: tuple[int, ...]) -> Any:

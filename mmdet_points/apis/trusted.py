@@ -36,7 +36,7 @@ def trusted(node: Any, source: str | Path, path: str = "") -> Any:
     if not isinstance(node, Mapping):
         return node
     name = node.get("type")
-    is_built = name is not None and path != ".test_cfg.nms"
+    is_built = name is not None and path not in (".test_cfg.nms", ".bbox_head.test_cfg.nms")
     if node.get("_scope_", "mmdet") != "mmdet" or (is_built and not _is_trusted(name)):
         raise UserError(
             f"{source} names the type {name!r}, which is not registered, or is not built from a "

@@ -11,7 +11,7 @@ from ..apis.inputs import expand, frame_count
 from ..apis.outputs import with_pictures, write_json
 from ..errors import UserError
 from ..stack.memory import keep_freed_memory
-from ..visualization.paths import earlier_pictures, picture_paths
+from ..visualization.paths import is_signed, picture_paths
 from . import work_dirs
 
 
@@ -28,8 +28,8 @@ def run(arguments: Namespace) -> None:
     )
     out_dir = Path(os.path.abspath(arguments.out_dir or work_dirs.new_work_dir("predict")))  # noqa: PTH100
     named = dict.fromkeys(Path(str(source)) for source in expand(arguments.inputs))
-    ours = earlier_pictures(out_dir)  # they may lie within an input's folder
-    sources = [source for source in named if source not in ours] or list(named)
+    # The output folder may lie within an input's, and hold the pictures of an earlier run.
+    sources = [s for s in named if not (s.is_relative_to(out_dir) and is_signed(s))] or list(named)
     targets = (
         picture_paths({s for s in sources if s.is_file()}, out_dir) if arguments.pictures else {}
     )

@@ -26,7 +26,7 @@ class Settings:
         # The Runner writes it into the work directory, where the user's own file may lie.
         # Formatting it would take seconds, at the start and for every checkpoint.
         dumped_as = f"{self.name}_as_run.py"
-        self.cfg = Config(loaded._cfg_dict, filename=dumped_as, format_python_code=False)
+        self.cfg = Config(loaded._cfg_dict, loaded.text, dumped_as, format_python_code=False)
         self.overrides: dict[str, Any] = {}
         self.changes: list[str] = []
         self.findings: list[str] = []  # about the data

@@ -5,14 +5,14 @@ from typing import Any
 
 from mmdet.registry import HOOKS
 from mmdet.structures import DetDataSample
-from mmengine.dist import broadcast_object_list, is_main_process
+from mmengine.dist import barrier
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from ..datasets.pixels import read_image, write_image
 from ..models.detectors import PointDetector
 from ..visualization import draw_prediction
-from ..visualization.paths import picture_paths
+from ..visualization.paths import picture_paths, sign
 
 
 @HOOKS.register_module()
@@ -26,9 +26,8 @@ class DrawPredictionsHook(Hook):
         dataset = runner.test_dataloader.dataset
         self.meta = dataset.metainfo
         sources = {_path(dataset.get_data_info(i)["img_path"]) for i in range(len(dataset))}
-        targets = [picture_paths(sources, self.out_dir) if is_main_process() else None]
-        broadcast_object_list(targets)
-        self.targets: Any = targets[0]
+        self.targets = picture_paths(sources, self.out_dir)
+        barrier()  # no process writes before all have checked
         for module in runner.model.modules():
             if isinstance(module, PointDetector):
                 module.keeps_heatmaps = True
@@ -42,9 +41,9 @@ class DrawPredictionsHook(Hook):
     ) -> None:
         for sample in outputs:
             image = read_image(sample.img_path, sample.ori_shape[1::-1])
-            write_image(
-                self.targets[_path(sample.img_path)], draw_prediction(image, sample, self.meta)
-            )
+            target = self.targets[_path(sample.img_path)]
+            write_image(target, draw_prediction(image, sample, self.meta))
+            sign(target)
 
 
 def _path(name: str) -> Path:

@@ -48,7 +48,7 @@ class Canvas(NamedTuple):
 
         # The same sizes again, from the device's own numbers: a CUDA graph cannot be sent any.
         factors = 2 ** torch.arange(size, device=steps.device)
-        sides = torch.stack([(side - 1) // factors + 1 for side in largest[::-1]], 1)
+        sides = torch.stack([(factors + side - 1) // factors for side in largest[::-1]], 1)
         ends = (sides + 1).cumsum(0) - 1
         regions = torch.cat([(ends - sides).gather(0, steps), ends.gather(0, steps)], 1)
         x, y = (torch.arange(side, device=steps.device) for side in packed.shape[:1:-1])

@@ -1,15 +1,14 @@
 """Where the picture of an image, or of a video, goes."""
 
-import json
 import os
 from collections.abc import Collection
 from pathlib import Path
 
 from ..datasets.pixels import WRITTEN_SUFFIXES
 from ..errors import UserError
-from ..stack.files import written_whole
 
-_RECORD = ".pictures"  # in a folder of pictures: those that are ours, and may be replaced
+# In MP4, a box to be skipped. Image formats ignore what follows their end.
+_SIGNATURE = b"\0\0\0\x14freemmdet_points"
 IMAGE_SUFFIXES = (*WRITTEN_SUFFIXES, ".avif", ".gif", ".heic", ".jfif", ".jp2", ".pgm", ".ppm")
 VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv")
 
@@ -18,9 +17,18 @@ def is_video(source: object) -> bool:
     return isinstance(source, Path) and source.suffix.lower() in VIDEO_SUFFIXES
 
 
-def earlier_pictures(out_dir: Path) -> set[Path]:
-    record = out_dir / _RECORD
-    return {out_dir / name for name in json.loads(record.read_text())} if record.exists() else set()
+def sign(path: Path) -> None:
+    """Marks a picture or a video as ours, so that a later one may replace it."""
+    with path.open("ab") as file:
+        file.write(_SIGNATURE)
+
+
+def is_signed(path: Path) -> bool:
+    if not path.is_file() or path.stat().st_size < len(_SIGNATURE):
+        return False
+    with path.open("rb") as file:
+        file.seek(-len(_SIGNATURE), os.SEEK_END)
+        return file.read() == _SIGNATURE
 
 
 def picture_paths(sources: Collection[Path], out_dir: Path) -> dict[Path, Path]:
@@ -35,11 +43,7 @@ def picture_paths(sources: Collection[Path], out_dir: Path) -> dict[Path, Path]:
                 added = f"_{added}"
             target = target.with_name(target.name + added)
         targets[source] = target
-    ours = earlier_pictures(out_dir) - set(sources)
-    if taken := sorted(path for path in targets.values() if path.exists() and path not in ours):
-        raise UserError(f"Pictures in {out_dir} would overwrite {taken[0]}. Name another folder.")
-    out_dir.mkdir(parents=True, exist_ok=True)
-    with written_whole(out_dir / _RECORD) as partial:
-        names = [str(path.relative_to(out_dir)) for path in ours | set(targets.values())]
-        partial.write_text(json.dumps(sorted(names)))
+    for target in targets.values():
+        if target in sources or (target.exists() and not is_signed(target)):
+            raise UserError(f"Pictures in {out_dir} would overwrite {target}. Name another folder.")
     return targets

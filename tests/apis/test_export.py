@@ -64,7 +64,9 @@ def plain_loop(goes_on, body, state):
     return state
 
 
-@pytest.mark.parametrize("name", ["trained", "centernet_3d_tiny.py", "triplets_tiny.py"])
+@pytest.mark.parametrize(
+    "name", ["trained", "centernet_3d_tiny.py", "triplets_tiny.py", "matrixnet_corners_tiny.py"]
+)
 def test_the_file_is_standard_takes_any_batch_and_agrees(name, request, tmp_path, capsys):
     if name == "trained":
         checkpoint, size = request.getfixturevalue(name) / "best.pth", ()
