@@ -10,9 +10,11 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
+from mmengine.structures import InstanceData
 
 from ..datasets.synthetic import draw_scene
 from ..errors import UserError
+from ..models.detections import by_image
 from ..stack.files import written_whole
 from .inferencer import Inferencer
 from .onnx_graph import WholePrediction
@@ -51,16 +53,15 @@ def export_onnx(
     module = WholePrediction(inferencer.model, predictions[0].sample.metainfo).eval()
     with torch.no_grad():
         detections, proposals = module(*map(torch.from_numpy, inputs.values()))
+    if not proposals["scores"].any():
+        raise UserError(
+            "The model finds nothing here to check it on. Pass --image, one of your own."
+        )
 
     model = _traced(module, inputs, [*detections, *(f"proposed_{name}" for name in proposals)])
     actual = _run(model, inputs)
-    expected = [{name: v.numpy() for name, v in p.detections.items()} for p in predictions]
-    found = _require_agreement(actual, expected, "")
-    _require_agreement(
-        actual,
-        [{name: v[i].numpy() for name, v in proposals.items()} for i in range(len(images))],
-        "proposed_",
-    )
+    found = _require_agreement(actual, [prediction.detections for prediction in predictions], "")
+    _require_agreement(actual, by_image(proposals), "proposed_")
 
     del model.graph.output[len(detections) :]
     described = dict(inferencer.meta, input="uint8, (batch, height, width, 3), BGR")
@@ -105,14 +106,14 @@ def _run(model: Any, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def _require_agreement(
-    actual: dict[str, np.ndarray], expected: list[dict[str, np.ndarray]], prefix: str
+    actual: dict[str, np.ndarray], expected: list[InstanceData], prefix: str
 ) -> str:
     """Most expected entries must have one like them in all fields. Resizing rounds a little
     differently in the graph, so they are not equal."""
     agreeing: list[bool] = []
     for image, fields in enumerate(expected):
-        is_alike = np.ones((len(fields["scores"]), actual[f"{prefix}scores"].shape[1]), bool)
-        for name, values in fields.items():
+        is_alike = np.ones((len(fields), actual[f"{prefix}scores"].shape[1]), bool)
+        for name, values in fields.numpy().items():
             tolerance = dict(labels=0, scores=0.01).get(
                 name, 1 + 0.005 * np.abs(values).max(initial=0)
             )

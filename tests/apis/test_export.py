@@ -19,6 +19,8 @@ def untrained(name, path):
     """Its BatchNorms have seen a picture, so that its scores are far enough apart to compare."""
     changes = {"model.bbox_head.num_classes": 2, "model.test_cfg.score_thr": 0.0}
     cfg = load_config(name, **changes)
+    if "matching_threshold" in cfg.model.test_cfg:  # untrained corners match nothing
+        cfg.model.test_cfg.update(matching_threshold=9, max_disagreement=9)
     model = build_model(cfg).train()
     for module in model.modules():
         module.momentum = 1.0
