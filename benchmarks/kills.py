@@ -50,24 +50,22 @@ def main() -> None:
         process, begin = start(data, whole), time.perf_counter()
         assert process.wait() == 0
         length, (weights, score) = time.perf_counter() - begin, results(whole)
-        for kill in range(int(sys.argv[1]) if sys.argv[1:] else 20):
-            work_dir = Path(scratch, str(kill))
+        kills, wanted = 0, int(sys.argv[1]) if sys.argv[1:] else 20
+        while kills < wanted:
+            work_dir = Path(tempfile.mkdtemp(dir=scratch), "run")
             process = start(data, work_dir)
             time.sleep(rng.uniform(0, 0.8 * length))
-            while kill % 4 == 0 and process.poll() is None and not any(work_dir.glob("*.partial")):
+            while kills % 4 == 0 and process.poll() is None and not any(work_dir.glob("*.partial")):
                 pass  # a quarter of the kills wait for a file to be half written
-            was_running = process.poll() is None
             process.kill()
-            process.wait()
+            if process.wait() == 0:
+                continue  # it had finished
+            kills += 1
             left = sorted(path.name for path in work_dir.glob("*.p[ta]*"))
             assert start(data, work_dir).wait() == 0
             resumed, best = results(work_dir)
             is_same = all(values.equal(resumed[name]) for name, values in weights.items())
-            print(
-                f"killed: {was_running}; same weights: {is_same}; same best: {best == score};",
-                *left,
-                flush=True,
-            )
+            print(f"same weights: {is_same}; same best: {best == score}; left:", *left, flush=True)
 
 
 if __name__ == "__main__":

@@ -26,8 +26,7 @@ class WholePrediction(nn.Module):
     def forward(
         self, images: Tensor, cameras: Tensor | None = None
     ) -> tuple[Detections, Detections]:
-        """Also gives the best proposals, whatever their scores, so that there is something to
-        check."""
+        """Also gives the best proposals, however weak, so that there is something to check."""
         head, preprocessor = self.detector.bbox_head, self.detector.data_preprocessor
         pixels = self._resampled(images.permute(0, 3, 1, 2).float())
         (height, width), (top, left) = preprocessor.placement(pixels.shape[2:], training=False)
@@ -40,8 +39,7 @@ class WholePrediction(nn.Module):
         return head.suppress(head.place(proposals, meta, rescale=True)), checked
 
     def _resampled(self, pixels: Tensor) -> Tensor:
-        """Bilinearly, as OpenCV does: a resize repeats the image's edge, and a warp fades to
-        black."""
+        """Bilinearly, as in OpenCV: a resize repeats the edge, and a warp fades to black."""
         view = View.of(dict(self.meta, pad_origin=(0, 0)))
         for axis, length in zip((0, 1), self.meta["img_shape"][1::-1], strict=True):
             size, dimension = int(view.size[axis]), 3 - axis

@@ -132,8 +132,7 @@ def _root_of(data: Path) -> Path:
 
 
 def _beside(file: Path, split: str) -> Source:
-    """A training file leads to the one whose name, or whose folder's name, has the other
-    split's."""
+    """A training file leads to the one that has another split in its name, or its folder's."""
     for named in (file, file.parent) if split != "train" else ():
         if split_of(Path(named.name)) == "train" and (
             named == file or _word("train").fullmatch(named.name)

@@ -12,6 +12,7 @@ from mmengine.structures import InstanceData
 from mmdet_points.geometry.boxes import box_centers, box_sizes
 from mmdet_points.models.assigners import MatrixRangeAssigner
 from mmdet_points.models.assigners.matrix_range import LAYERS_AN_OBJECT
+from mmdet_points.models.coders.matrix import Assigned
 from mmdet_points.models.matrix import Canvas
 from mmdet_points.models.necks import MatrixNeck
 from mmdet_points.models.networks.matrixnet import MatrixOutputs
@@ -172,7 +173,7 @@ def test_ideal_maps_cost_nothing(head):
 def test_worked_targets_and_divisors(head):
     truth = truth_of([[100, 50, 240, 120]], shape=(512, 512))
     outputs = ideal_outputs(head, truth)
-    pairs = head.assigned(truth, outputs.canvas)
+    pairs = Assigned.of(truth, ASSIGNER, outputs.canvas)
     assert pairs.is_pair.sum() == 1 and pairs.regions[0, 0].equal(
         outputs.canvas.regions[ASSIGNER.layers.index((1, 2))]
     )
@@ -252,3 +253,14 @@ def test_the_neck_and_the_assigner_work_under_a_stock_head():
         [128, 48, 32, 16],
         [128, 48, 64, 16],
     ]
+
+
+def test_a_picture_shows_each_peak_at_its_place(head):
+    outputs = ideal_outputs(head, truth_of([[96, 48, 224, 112]], shape=(256, 384)))
+    places = {
+        kind: (8 * heat[0].nonzero()).tolist() for kind, heat in head.heatmaps(outputs).items()
+    }
+    assert places in (
+        dict(top_left=[[48, 96]], bottom_right=[[112, 224]]),
+        dict(center=[[80, 160]]),
+    )

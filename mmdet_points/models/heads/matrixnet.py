@@ -1,7 +1,7 @@
 """Matrix Nets (Rashwan et al., 2019): corners that match by geometry, or plain centres."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -10,10 +10,10 @@ from mmengine.config import ConfigDict
 from torch import Tensor
 
 from ...geometry.boxes import box_centers, box_sizes, has_area
-from ..assigners.matrix_range import LAYERS_AN_OBJECT
-from ..coders.heatmaps import Bumps, Peaks, Radius, best_cells, local_maxima
+from ..coders.heatmaps import Peaks, best_cells, local_maxima
+from ..coders.matrix import Assigned
 from ..coders.pairs import Keypoints, best_pairs, with_mirrored_pooled
-from ..detections import best
+from ..detections import Detections, best
 from ..ground_truth import GroundTruth
 from ..layers.corner_pooling import CORNERS
 from ..losses import unreduced
@@ -23,34 +23,7 @@ from ..networks.matrixnet import MatrixNetwork, MatrixOutputs
 from .base import Coverage, is_repeat
 from .heatmap import HeatmapHead
 
-_RADIUS = Radius("exact", min_iou=0.3)
 _SIDE_MEAN, _SIDE_SPAN = 2.25, 1.5  # of the 1.5 to 3 cells from an object's centre to its sides
-
-
-class Assigned(NamedTuple):
-    """N pairs of an object and one of its layers. Lengths are in that layer's cells."""
-
-    boxes: Tensor  # (B, N, 4)
-    labels: Tensor  # (B, N)
-    regions: Tensor  # (B, N, 4): the layer on the canvas
-    is_pair: Tensor  # (B, N)
-
-    def nearest_cells(self, points: Tensor) -> Tensor:
-        return points.round().long().minimum(box_sizes(self.regions) - 1)
-
-    def mean(self, errors: Tensor) -> Tensor:
-        return (errors.sum(2) * self.is_pair).sum() / self.is_pair.sum().clamp(min=1)
-
-
-def _spread(scores: Tensor, size: tuple[int, int]) -> Tensor:
-    """Each at one finer cell, as a dot: blown up whole, a coarse layer would flood the picture."""
-    spread = scores.new_zeros(*scores.shape[:2], *size)
-    down, across = (
-        2 ** ((side - 1) // own).bit_length()
-        for side, own in zip(size, scores.shape[2:], strict=True)
-    )
-    spread[..., ::down, ::across] = local_maxima(scores)
-    return spread
 
 
 class _MatrixHead(MatrixNetwork, HeatmapHead):
@@ -58,79 +31,53 @@ class _MatrixHead(MatrixNetwork, HeatmapHead):
         super().__init__(outputs, **network)
         self.test_cfg = test_cfg
 
-    def assigned(self, truth: GroundTruth, canvas: Canvas) -> Assigned:
-        boxes = truth.clipped_boxes(margin=1)
-        suits = self.assigner.layers_of(boxes).float()
-        is_pair, layers = suits.topk(min(LAYERS_AN_OBJECT, suits.shape[2]))
-        boxes = boxes[:, :, None] / self.assigner.strides.repeat(1, 2)[layers]
-        fields = (
-            boxes,
-            truth.labels[..., None].expand_as(layers),
-            canvas.regions[layers],
-            is_pair > 0,
-        )
-        return Assigned(*(field.flatten(1, 2) for field in fields))
-
     def keypoints(self, boxes: Tensor) -> Sequence[Tensor]:
         """The points of (..., 4) boxes that get peaks."""
         raise NotImplementedError
 
     def coverage(self, truth: GroundTruth) -> Coverage:
         """An object is lost only if it is on each of its layers."""
-        width, height = truth.canvas_sizes[0].tolist()
-        strides, layers = self.assigner.strides, self.assigner.layers
-        maps = [
-            torch.empty(1, 0, -(-height // down), -(-width // across))
-            for across, down in strides.tolist()
-        ]
-        canvas = Canvas.pack(maps, layers, self.assigner.steps)[1]
-        pairs = self.assigned(truth, canvas)
-        is_pair, points = pairs.is_pair[0], []
-        own_strides = strides[(pairs.regions[0, :, None] == canvas.regions).all(-1).int().argmax(1)]
-        is_own = is_pair.clone()
+        assigner = self.assigner
+        shapes = (-(-truth.canvas_sizes[0] // assigner.strides)).flip(1).tolist()
+        maps = [torch.empty(1, 0, *shape) for shape in shapes]
+        pairs = Assigned.of(truth, assigner, Canvas.pack(maps, assigner.layers, assigner.steps)[1])
+        is_own, points = pairs.is_pair[0].clone(), []
         for cells in map(pairs.nearest_cells, self.keypoints(pairs.boxes)):
-            is_own &= ~is_repeat((cells + pairs.regions[..., :2])[0], is_pair)
-            points.append((cells[0] * own_strides)[is_pair].float())
-        fits = self.assigner.is_in_range(box_sizes(truth.boxes)).any(0) & has_area(truth.boxes[0])
+            is_own &= ~is_repeat(pairs.on_canvas(cells)[0], pairs.is_pair[0])
+            points.append((cells * pairs.strides)[pairs.is_pair].float())
+        fits = assigner.is_in_range(box_sizes(truth.boxes)).any(0) & has_area(truth.boxes[0])
         return Coverage(torch.cat(points), ~fits, fits & ~is_own.view(len(fits), -1).any(1))
 
     def focal_loss(
         self, outputs: MatrixOutputs, name: str, pairs: Assigned, cells: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The sum over all layers, for peaks at `cells` of the canvas; and the number of peaks."""
-        radii, largest = _RADIUS(box_sizes(pairs.boxes)), _RADIUS.largest(*outputs.canvas.largest)
+        """The sum over all layers, for peaks at the pairs' `cells`; and the number of peaks."""
         logits = outputs.maps[name]
-        heat = Bumps(cells, radii, pairs.is_pair.float(), largest).draw(
-            pairs.labels, logits.shape, pairs.regions
-        )
+        heat = pairs.heat(cells, outputs.canvas, logits.shape[1])
         terms = gaussian_focal_loss(logits, heat, heat == 1) * outputs.canvas.is_cell
         return terms.sum(), (heat == 1).count_nonzero().clamp(min=1)
 
     def heatmaps(self, outputs: MatrixOutputs) -> dict[str, Tensor]:
-        """The greatest score of any layer, on the cells of the first."""
+        """Each layer's peaks, as dots on the first: blown up, a coarse one would flood it."""
         canvas, heatmaps = outputs.canvas, {}
+        layers = list(zip(canvas.regions.tolist(), self.assigner.layers, strict=True))
         for name in (name for name in outputs.maps if name.endswith("heatmap")):
-            scores = outputs.scores(name).amax(1, keepdim=True)
-            layers = [
-                _spread(scores[..., y1:y2, x1:x2], canvas.largest)
-                for x1, y1, x2, y2 in canvas.regions.tolist()
-            ]
-            heatmaps[name.removesuffix("heatmap").rstrip("_") or "center"] = torch.cat(
-                layers, 1
-            ).amax(1)
+            peaks = local_maxima(outputs.scores(name)).amax(1)
+            kind = name.removesuffix("heatmap").rstrip("_") or "center"
+            heatmaps[kind] = peaks.new_zeros(len(peaks), *canvas.largest)
+            for (x1, y1, x2, y2), (row, column) in layers:
+                heatmaps[kind][:, :: 2**row, :: 2**column].clamp_(min=peaks[:, y1:y2, x1:x2])
         return heatmaps
 
     def peaks(self, scores: Tensor, canvas: Canvas) -> Peaks:
         """The best of each layer: (B, L, K)."""
         return best_cells(scores, self.test_cfg.peaks, canvas.cells_by_layer())
 
-    def best_of_view(self, found: dict[str, Tensor], canvas: Canvas) -> dict[str, Tensor]:
-        """Takes (B, L, N, ...) fields with boxes in their layers' cells. Gives the best in
-        pixels."""
+    def best_of_view(self, found: dict[str, Tensor], canvas: Canvas) -> Detections:
+        """From (B, L, N, ...) fields, whose boxes are in their layers' cells."""
         found = dict(found, bboxes=found["bboxes"] * self.assigner.strides.repeat(1, 2)[:, None])
-        found = best(
-            {name: values.flatten(1, 2) for name, values in found.items()}, self.test_cfg.per_view
-        )
+        found = {name: values.flatten(1, 2) for name, values in found.items()}
+        found = best(found, self.test_cfg.per_view)
         if self.test_cfg.get("flip"):
             return with_mirrored_pooled(found, BASE_STRIDE * canvas.largest[1])
         return found
@@ -168,13 +115,13 @@ class MatrixCornerHead(_MatrixHead):
         return boxes.split(2, -1)
 
     def losses(self, outputs: MatrixOutputs, truth: GroundTruth) -> dict[str, Tensor]:
-        pairs = self.assigned(truth, outputs.canvas)
+        pairs = Assigned.of(truth, self.assigner, outputs.canvas)
         distances = box_sizes(pairs.boxes) / (2 * self.distance_unit)
         focal, offset_errors, distance_errors = [], [], []
         for corner, points in zip(CORNERS, self.keypoints(pairs.boxes), strict=True):
             cells = pairs.nearest_cells(points)
-            places = cells + pairs.regions[..., :2]
-            focal.append(self.focal_loss(outputs, f"{corner}_heatmap", pairs, places))
+            places = pairs.on_canvas(cells)
+            focal.append(self.focal_loss(outputs, f"{corner}_heatmap", pairs, cells))
             offsets = outputs.at(f"{corner}_offset", places)
             offset_errors.append(unreduced(self.loss_offset, offsets, points - cells))
             # Before the authors' ReLU, behind which an output that starts below zero would stay.
@@ -187,7 +134,7 @@ class MatrixCornerHead(_MatrixHead):
             loss_distance=pairs.mean(torch.cat(distance_errors, 2)),
         )
 
-    def decode(self, outputs: MatrixOutputs) -> dict[str, Tensor]:
+    def decode(self, outputs: MatrixOutputs) -> Detections:
         (first, first_distances), (second, second_distances) = (
             self._corners(outputs, c) for c in CORNERS
         )
@@ -233,17 +180,17 @@ class MatrixCenterHead(_MatrixHead):
         return torch.cat([outputs.at(corner, places) for corner in CORNERS], -1)
 
     def losses(self, outputs: MatrixOutputs, truth: GroundTruth) -> dict[str, Tensor]:
-        pairs = self.assigned(truth, outputs.canvas)
+        pairs = Assigned.of(truth, self.assigner, outputs.canvas)
         cells = pairs.nearest_cells(*self.keypoints(pairs.boxes))
-        places = cells + pairs.regions[..., :2]
+        places = pairs.on_canvas(cells)
         sides = torch.cat([cells - pairs.boxes[..., :2], pairs.boxes[..., 2:] - cells], 2)
         errors = unreduced(
             self.loss_sides, self._sides(outputs, places), (sides - _SIDE_MEAN) / _SIDE_SPAN
         )
-        focal, peaks = self.focal_loss(outputs, "heatmap", pairs, places)
+        focal, peaks = self.focal_loss(outputs, "heatmap", pairs, cells)
         return dict(loss_heatmap=focal / peaks, loss_sides=pairs.mean(errors) / 2)
 
-    def decode(self, outputs: MatrixOutputs) -> dict[str, Tensor]:
+    def decode(self, outputs: MatrixOutputs) -> Detections:
         peaks = self.peaks(outputs.scores("heatmap"), outputs.canvas)
         cells = peaks.cells - outputs.canvas.regions[:, None, :2]
         before, after = (self._sides(outputs, peaks.cells) * _SIDE_SPAN + _SIDE_MEAN).split(2, -1)

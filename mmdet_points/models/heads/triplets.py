@@ -63,13 +63,10 @@ class TripletHead(TripletNetwork, HeatmapHead):
         width, height = (-(-truth.canvas_sizes[0] // self.coder.stride)).tolist()
         targets = self.coder.encode(truth, height, width)
         is_object = targets["center"].bumps.heights[0] > 0
-        cells = [targets[kind].bumps.cells[0] for kind in self.stacks[0]]
-        points = self.coder.decode(
-            torch.cat([c[is_object] for c in cells]), torch.tensor(0.5), height, width
-        )
-        return Coverage(
-            points, ~is_object, is_repeat(cells[0], is_object) | is_repeat(cells[1], is_object)
-        )
+        cells = torch.stack([targets[kind].bumps.cells[0] for kind in self.stacks[0]])
+        points = self.coder.decode(cells[:, is_object], torch.tensor(0.5), height, width)
+        shares = is_repeat(cells[0], is_object) | is_repeat(cells[1], is_object)
+        return Coverage(points.flatten(0, 1), ~is_object, shares)
 
     def _stack_losses(
         self, stack: TripletOutputs, targets: dict[str, KeypointTargets], heat: dict[str, Tensor]
@@ -82,10 +79,10 @@ class TripletHead(TripletNetwork, HeatmapHead):
             heat_losses.append(self.loss_heatmap(outputs.dense("heatmap"), heat[kind]))
             offset_errors.append(unreduced(self.loss_offset, offsets, true_offsets).sum(2))
             embeddings += [values[..., 0] for values in embedding]
+        objects = is_object.sum().clamp(min=1)
         return dict(
             loss_heatmap=torch.stack(heat_losses).sum(),
-            loss_offset=(torch.stack(offset_errors) * is_object).sum()
-            / is_object.sum().clamp(min=1),
+            loss_offset=(torch.stack(offset_errors) * is_object).sum() / objects,
             **self.loss_embedding(*embeddings, is_object),
         )
 
@@ -93,18 +90,15 @@ class TripletHead(TripletNetwork, HeatmapHead):
     def _checks_centers(self) -> bool:
         return self.with_center and self.test_cfg.center_check
 
-    def decode(self, outputs: list[TripletOutputs]) -> dict[str, Tensor]:
+    def decode(self, outputs: list[TripletOutputs]) -> Detections:
         (first, first_tags), (second, second_tags) = (self._peaks(outputs[-1], k) for k in CORNERS)
         is_match = (first_tags[0] - second_tags[0].mT).abs() <= self.test_cfg.embedding_distance
         found = best_pairs(first, second, is_match, self.test_cfg.pairs)
         found["is_center"] = torch.zeros_like(found["scores"], dtype=torch.bool)
         if self._checks_centers:
             found = pooled([found, _as_proposals(self._peaks(outputs[-1], "center")[0])])
-        if self.test_cfg.get("flip"):
-            return with_mirrored_pooled(
-                found, self.coder.canvas_side(outputs[-1].features.shape[3])
-            )
-        return found
+        width = self.coder.canvas_side(outputs[-1].features.shape[3])
+        return with_mirrored_pooled(found, width) if self.test_cfg.get("flip") else found
 
     def _peaks(self, stack: TripletOutputs, kind: str) -> tuple[Keypoints, list[Tensor]]:
         outputs = stack.of(kind)
@@ -124,32 +118,34 @@ class TripletHead(TripletNetwork, HeatmapHead):
         scores = placed["scores"] * (overhang.amax(2) < (self.test_cfg.max_overhang or torch.inf))
         lends_centers = meta.get("zoom", 1) == 1  # other scales do not
         is_true = lends_centers and self.test_cfg.get("true_centers", False)
-        placed["scores"] = torch.where(
-            is_center, found["scores"] * (lends_centers and not is_true), scores
-        )
+        center_scores = found["scores"] * (lends_centers and not is_true)
+        placed["scores"] = torch.where(is_center, center_scores, scores)
         return pooled([placed, _true_centers(meta, boxes)]) if is_true else placed
 
     def suppress(self, found: Detections) -> Detections:
         found = dict(found)
         is_center = found.pop("is_center") & (found["scores"] > 0)
         if self._checks_centers:
-            count = 2 * self.test_cfg.peaks if is_exporting() else int(is_center.sum(1).max())
-            in_order = torch.arange(is_center.shape[1], 0, -1, device=is_center.device) * is_center
-            centers = select(
-                only(found, is_center), in_order.topk(min(count, in_order.shape[1])).indices
-            )
-            points = Keypoints(centers["scores"], centers["labels"], centers["bboxes"][..., :2])
-            third = confirming_scores(found["bboxes"], found["labels"], points)
+            centers = self._centers_among(only(found, is_center))
+            third = confirming_scores(found["bboxes"], found["labels"], centers)
             is_confirmed = (third > 0) & (found["scores"] > 0)  # no centre is inside another
             found = only(dict(found, scores=(2 * found["scores"] + third) / 3), is_confirmed)
         return super().suppress(found)
+
+    def _centers_among(self, found: Detections) -> Keypoints:
+        """Moves those that score to the front, in their order, and leaves the rest off."""
+        is_center, length = found["scores"] > 0, found["scores"].shape[1]
+        count = 2 * self.test_cfg.peaks if is_exporting() else int(is_center.sum(1).max())
+        earliness = torch.arange(length, 0, -1, device=is_center.device) * is_center
+        centers = select(found, earliness.topk(min(count, length)).indices)
+        return Keypoints(centers["scores"], centers["labels"], centers["bboxes"][..., :2])
 
 
 def _values_of(kind: str) -> tuple[str, ...]:
     return ("offset", "embedding") if kind in CORNERS else ("offset",)
 
 
-def _as_proposals(centers: Keypoints) -> dict[str, Tensor]:
+def _as_proposals(centers: Keypoints) -> Detections:
     return dict(
         scores=centers.scores,
         labels=centers.labels,
