@@ -35,9 +35,9 @@ BATCHES = dict(
 )
 
 
-# Configs that differ only in their schedule or pipeline are one model.
+# Many configs share their head, or their backbone and neck. Each of those is tested once.
 MODELS_BY_CONFIG = {name: load_config(name).model for name in reversed(CONFIGS)}
-DISTINCT_MODELS = {repr(model): name for name, model in MODELS_BY_CONFIG.items()}
+DISTINCT_TRUNKS = {repr((m.backbone, m.get("neck"))): name for name, m in MODELS_BY_CONFIG.items()}
 DISTINCT_HEADS = {
     repr({**model, "backbone": None, "neck": None}): name
     for name, model in MODELS_BY_CONFIG.items()
@@ -51,17 +51,17 @@ def model(request):
     cfg = load_config(request.param, **ANY_SCORE)
     backbone = cfg.model.backbone
     if backbone.type == "StackedHourglass":
-        backbone.update(downsample_times=1, stage_channels=[8, 8], stage_blocks=[1, 1])
+        backbone.update(downsample_times=1, stage_channels=[32, 32], stage_blocks=[1, 1])
         cfg.model.data_preprocessor.pad_size_divisor = 32
     elif backbone.get("depth", 0) > 18:
         indices = backbone.get("out_indices", range(4))
-        cfg.model.backbone = dict(type="ResNet", depth=18, base_channels=8, out_indices=indices)
-        widths = [8 * 2**index for index in indices]
+        cfg.model.backbone = dict(type="ResNet", depth=18, base_channels=16, out_indices=indices)
+        widths = [16 * 2**index for index in indices]
         cfg.model.neck.in_channels = widths if len(widths) > 1 else widths[0]
     return build_model(cfg)
 
 
-@pytest.mark.parametrize("name", sorted(DISTINCT_MODELS.values()))
+@pytest.mark.parametrize("name", sorted(DISTINCT_TRUNKS.values()))
 def test_the_whole_model_takes_a_step_and_predicts(name):
     model = build_model(load_config(name, **ANY_SCORE))
     batch = make_batch(((64, 64), [BOX]), ((64, 64), []))
@@ -92,7 +92,7 @@ def test_losses_and_gradients_are_finite(model, case):
 def test_boxes_without_area_are_no_objects(model, boxes):
     expected = losses_of(model.train(), make_batch(((64, 64), boxes)))
     actual = losses_of(model, make_batch(((64, 64), boxes + WITHOUT_AREA)))
-    assert actual == expected
+    torch.testing.assert_close(actual, expected, rtol=1e-6, atol=0)  # sums run in another order
 
 
 @torch.no_grad()

@@ -58,7 +58,7 @@ class FastCenterNetHead(CenterNetNetwork, HeatmapHead):
     def coverage(self, truth: GroundTruth) -> Coverage:
         width, height = (truth.canvas_sizes[0] // self.coder.stride).tolist()
         bumps = self._centers(truth, height, width).bumps
-        cells, is_peak = bumps.cells[0], bumps.heights[0] > 0
+        cells, is_peak = bumps.cells[0], bumps.heights[0] == 1
         return Coverage(
             (cells[is_peak] + 0.5) * self.coder.stride, ~is_peak, is_repeat(cells, is_peak)
         )
