@@ -4,7 +4,7 @@ python benchmarks/corner_speed.py [soft_nms] [cornernet] [matrixnet] [--batch-si
 """
 
 import argparse
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 from unittest import mock
@@ -15,12 +15,8 @@ from timing import DEVICE, GPU, Step
 # isort: split
 import mmcv.ops
 import torch
-import torch.nn.functional as F
-from torch import Tensor
 
 from mmdet_points.cli.settings import Settings
-from mmdet_points.models.matrix import Canvas
-from mmdet_points.models.networks.matrixnet import MatrixNetwork, MatrixOutputs
 from mmdet_points.ops import soft_nms
 
 STOCK = "cornernet/cornernet_hourglass104_8xb6-210e-mstest_coco.py"
@@ -53,26 +49,17 @@ def compare_cornernet(count: int) -> None:
     timing.compare("One image, with decoding", stock, ours)
 
 
-def layer_by_layer(head: MatrixNetwork, maps: Sequence[Tensor]) -> MatrixOutputs:
-    """Only its results are packed, so the peer keeps our batched targets and losses."""
-    outputs = {}
-    for name, (*hidden, last) in head.subnets.items():
-        results = list(maps)
-        for conv in hidden:
-            results = [F.relu(conv(values)) for values in results]
-        results = [last(values).float() for values in results]
-        outputs[name], canvas = Canvas.pack(results, head.assigner.layers, head.assigner.steps)
-    return MatrixOutputs(outputs, canvas)
-
-
 def looped_steps(batch: dict[str, list[Any]]) -> Iterator[Step]:
-    with mock.patch.object(MatrixNetwork, "forward", layer_by_layer):
+    """The path that a CPU takes. The peer keeps our batched targets and losses."""
+    with mock.patch("mmdet_points.models.networks.matrixnet.may_read", return_value=True):
         for precision in ("fp32", "auto") if GPU else ("fp32",):
             cfg = Settings(MATRIXNET, [f"model.precision={precision}"]).cfg
             yield timing.training_step(cfg, batch)[1]
 
 
 def compare_matrixnet(count: int) -> None:
+    if not GPU:
+        return print("\nOn a CPU, MatrixNets loops over its layers as the peer does.")
     timing.print_comparison_header("MatrixNets R-50", "Eager loop")
     batch = timing.random_batch(count, 512, 512)
     timing.compare(

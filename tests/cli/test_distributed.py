@@ -6,44 +6,53 @@ import pytest
 from mmdet_points.engine.checkpoint_format import read_checkpoint
 from tests.helpers import TINY_CONFIGS, copy_with_edits, run_command, run_python
 
+RUN_EACH = """
+import json, sys
+from mmdet_points.cli import main
+for command in json.loads(sys.argv[1]):
+    main([*command, "--launcher", "pytorch"])
+"""
+
 
 @pytest.fixture
-def on_two_processes(monkeypatch):
+def on_two_processes(monkeypatch, tmp_path):
+    """Runs the commands in one launch, since starting takes longer than they do."""
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     launcher = ("-m", "torch.distributed.run", "--standalone", "--nproc_per_node", 2)
+    (tmp_path / "run_each.py").write_text(RUN_EACH)
 
-    def run(*arguments, **options):
-        run_python(*launcher, "-m", "mmdet_points", *arguments, "--launcher", "pytorch", **options)
+    def run(*commands):
+        words = [list(map(str, command)) for command in commands]
+        run_python(*launcher, "run_each.py", json.dumps(words), cwd=tmp_path)
 
     return run
 
 
-@pytest.mark.parametrize("config", [name for name in TINY_CONFIGS if name.endswith("tiny.py")])
 def test_a_rank_without_objects_does_not_stall_the_other(
-    on_two_processes, config, shapes, scenes, tmp_path
+    on_two_processes, shapes, scenes, tmp_path
 ):
     def keep_one_image_of_objects(content):
         chosen = next(a["image_id"] for a in content["annotations"] if "keypoints" in a)
         content["annotations"] = [a for a in content["annotations"] if a["image_id"] == chosen]
 
-    if "_3d" in config:
-        data = shutil.copytree(scenes, tmp_path / "data")
-        for labels in sorted(data.glob("training/label_2/*"))[1:16]:
-            labels.write_text("")
-    else:
-        data = copy_with_edits(shapes, tmp_path / "data", keep_one_image_of_objects, ["train"])
+    coco = copy_with_edits(shapes, tmp_path / "coco", keep_one_image_of_objects, ["train"])
+    kitti = shutil.copytree(scenes, tmp_path / "kitti")
+    for labels in sorted(kitti.glob("training/label_2/*"))[1:16]:
+        labels.write_text("")
+    data = {name: kitti if "_3d" in name else coco for name in TINY_CONFIGS if "tiny.py" in name}
     on_two_processes(
-        "train", config, "--data", data, "--epochs", 2, "--batch-size", 2, cwd=tmp_path
+        *[("train", name, "--data", data[name], "--epochs", 2, "--batch-size", 2) for name in data]
     )
-    (run,) = (tmp_path / "work_dirs").glob("*/*")
-    assert read_checkpoint(run / "epoch_2.pth")["meta"]["iter"] == 2 * 16 // (2 * 2)
-    assert (run / "best.pth").exists()
+    for name in data:
+        (run,) = (tmp_path / "work_dirs" / name.removesuffix(".py")).iterdir()
+        assert read_checkpoint(run / "epoch_2.pth")["meta"]["iter"] == 2 * 16 // (2 * 2), name
+        assert (run / "best.pth").exists(), name
 
 
 def test_two_processes_score_as_one_does(on_two_processes, trained, shapes, tmp_path):
     command = ("test", "reppoints_tiny.py", trained / "best.pth", "--data", shapes)
     run_command(*command, "--precision", "fp32", "--work-dir", tmp_path / "one")
-    on_two_processes(*command, "--work-dir", tmp_path / "two")  # five images: the shares differ
+    on_two_processes((*command, "--work-dir", tmp_path / "two"))  # five images: the shares differ
     one, two = (json.loads((tmp_path / n / "metrics.json").read_text()) for n in ("one", "two"))
     assert one["coco/bbox_mAP"] > 0
     assert two == pytest.approx(one, abs=1e-6)

@@ -43,12 +43,16 @@ DISTINCT_HEADS = {
     for name, model in MODELS_BY_CONFIG.items()
 }
 ANY_SCORE = {"model.test_cfg.score_thr": 0.0}
+# Untrained corners match nothing, and have no centre between them.
+ANY_PAIR = dict(matching_threshold=99, max_disagreement=99, max_overhang=None, center_check=False)
 
 
 @pytest.fixture(scope="module", params=sorted(DISTINCT_HEADS.values()))
 def model(request):
     """Each distinct head, on a light backbone."""
     cfg = load_config(request.param, **ANY_SCORE)
+    if "pairs" in cfg.model.test_cfg:  # or untrained corners would each favour another class
+        cfg.model.bbox_head.num_classes = 1
     backbone = cfg.model.backbone
     if backbone.type == "StackedHourglass":
         backbone.update(downsample_times=1, stage_channels=[32, 32], stage_blocks=[1, 1])
@@ -106,7 +110,9 @@ def test_an_object_on_or_over_the_edge_is_trained_on(model):
 
 
 @torch.no_grad()
-def test_a_prediction_does_not_depend_on_the_batch(model):
+def test_a_prediction_does_not_depend_on_the_batch(model, monkeypatch):
+    for name, value in ANY_PAIR.items():
+        monkeypatch.setitem(model.bbox_head.test_cfg, name, value)
     batch = make_batch(((70, 45), []), ((33, 101), []))
     together = model.eval().test_step(copy.deepcopy(batch))[0].pred_instances
     alone = model.test_step({key: values[:1] for key, values in batch.items()})[0].pred_instances

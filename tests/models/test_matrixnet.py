@@ -102,7 +102,9 @@ only_corners = pytest.mark.parametrize("slim_head", ["corners"], indirect=True)
 
 
 @pytest.mark.parametrize("shape", [(256, 384), (100, 70)])
-def test_the_canvas_equals_a_loop_over_layers_with_gradients(head, shape):
+@pytest.mark.parametrize("is_cpu", [False, True])
+def test_the_canvas_equals_a_loop_over_layers_with_gradients(head, shape, is_cpu, monkeypatch):
+    monkeypatch.setattr("mmdet_points.models.networks.matrixnet.may_read", lambda _: is_cpu)
     maps = [values.detach().requires_grad_() for values in layers_at(*shape, batch=2)]
     name, subnet = next(iter(head.subnets.items()))
     for convolution in subnet:  # so that the gutters would not stay zero by themselves

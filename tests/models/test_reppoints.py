@@ -79,7 +79,7 @@ def test_computing_every_cell_as_a_gpu_does_changes_nothing(monkeypatch, loss):
     batch = make_batch(((96, 128), [[5, 9, 60, 50], [30, 2, 120, 90]]), ((64, 64), []), classes=3)
     sparse, dense = build_model(cfg), build_model(cfg)
     expected = losses_of(sparse, batch)
-    monkeypatch.setattr("mmdet_points.models.grid.is_compiling", lambda: True)
+    monkeypatch.setattr("mmdet_points.models.grid.may_read", lambda _: False)
     actual = losses_of(dense, batch)
     (expected["loss"] + actual["loss"]).backward()
     for name in expected:

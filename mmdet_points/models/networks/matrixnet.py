@@ -1,12 +1,14 @@
-"""MatrixNets' subnets, each shared by all layers, and run on all of them at once."""
+"""MatrixNets' subnets, each shared by all layers. A GPU runs them on all layers at once."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from ...ops.backend import may_read
 from ..assigners import MatrixRangeAssigner
 from ..layers.dense import PRIOR_LOGIT, start_normal, start_small
 from ..matrix import Canvas
@@ -28,10 +30,10 @@ class MatrixOutputs(NamedTuple):
 
 
 class _Subnet(nn.ModuleList):
-    def forward(self, x: Tensor, is_cell: Tensor) -> Tensor:
+    def forward(self, x: Tensor, is_cell: Tensor | None = None) -> Tensor:
         *hidden, last = self
         for conv in hidden:
-            x = (conv(x) * is_cell).relu_()
+            x = (conv(x) if is_cell is None else conv(x) * is_cell).relu_()
         with torch.autocast(x.device.type, enabled=False):  # as in a `CellBranch`
             return last(x.float())
 
@@ -69,7 +71,13 @@ class MatrixNetwork(nn.Module):
                 f"expected {len(self.assigner.layers)} maps, got {len(maps)}: give the head the "
                 "neck's size and band"
             )
-        packed, canvas = Canvas.pack(maps, self.assigner.layers, self.assigner.steps)
+        pack = partial(Canvas.pack, layers=self.assigner.layers, steps=self.assigner.steps)
+        if may_read(maps[0]):  # a CPU has no launches to save, and would pay for the gaps
+            outputs = {}
+            for name, net in self.subnets.items():
+                outputs[name], canvas = pack([net(values) for values in maps])
+            return MatrixOutputs(outputs, canvas)
+        packed, canvas = pack(maps)
         is_cell = canvas.is_cell.to(packed.dtype)
         return MatrixOutputs(
             {name: net(packed, is_cell) for name, net in self.subnets.items()}, canvas
