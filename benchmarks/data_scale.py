@@ -48,10 +48,6 @@ def megabytes(field: str, file: str = "status") -> float:
     return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self", file).read_text())[0]) / 1024
 
 
-def own_memory(_: Any) -> float:
-    return megabytes("Private_Dirty", "smaps_rollup")
-
-
 def measure(kind: str, path: Path, split: Split) -> None:
     timing.init_default_scope("mmdet")
     classes = [
@@ -70,12 +66,13 @@ def measure(kind: str, path: Path, split: Split) -> None:
         files = dict(ann_file=str(path), data_prefix=dict(img=str(split.images)))
         opened = DATASETS.build(dict(files, type=kind, metainfo=dict(classes=classes)))
     seconds, peak = time.perf_counter() - start - checking[0], megabytes("VmHWM") - before
+
+    def own_memory(samples: list[dict[str, Any]]) -> float:
+        is_end = samples[0]["sample_idx"] == 0 or samples[-1]["sample_idx"] == len(opened) - 1
+        return megabytes("Private_Dirty", "smaps_rollup") if is_end else 0
+
     loader = torch.utils.data.DataLoader(
-        opened,
-        max(len(opened) // 100, 1),
-        num_workers=1,
-        collate_fn=own_memory,
-        multiprocessing_context="fork",
+        opened, 16, num_workers=1, collate_fn=own_memory, multiprocessing_context="fork"
     )
     first, *_, last = loader
     cells = (f"{seconds:.2f}", f"{checking[0]:.2f}", f"{peak:.0f}", f"{first:.0f} to {last:.0f}")

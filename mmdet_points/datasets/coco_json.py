@@ -13,6 +13,7 @@ import torch
 
 from ..errors import UserError
 from ..geometry.boxes import pairwise_iou
+from .collector import collector_paused
 from .masks import MAX_COORDINATE, box_of, parse_mask
 from .problems import Problems
 from .records import Annotations, Id, Image, id_key
@@ -29,6 +30,7 @@ _BROKEN = dict(
 )
 
 
+@collector_paused()
 def read_coco(path: Path, with_masks: bool, with_keypoints: bool) -> Annotations:
     with _blaming(path, "the file"):
         content = _parsed(path, with_masks, with_keypoints)

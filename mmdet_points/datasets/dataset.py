@@ -10,6 +10,7 @@ from mmdet.registry import DATASETS
 from ..errors import UserError
 from ..geometry.landmarks import CONTOUR_POINTS, mirror_order
 from .annotations import read_annotations
+from .collector import collector_paused
 from .held_out import is_held_out
 from .images import checked_images
 from .kitti import KittiAnnotations
@@ -50,7 +51,8 @@ class PointCocoDataset(BaseDetDataset):
         self.tasks, self.contour_points, self.keypoint_file = tasks, contour_points, keypoint_file
         self.held_out, self.neutral_regions = held_out, neutral_regions
         self.without_images_of, self.bit_depth = without_images_of, bit_depth
-        super().__init__(pipeline=with_our_loader(pipeline), **base)
+        with collector_paused():
+            super().__init__(pipeline=with_our_loader(pipeline), **base)
 
     def load_data_list(self) -> list[dict[str, Any]]:
         annotations = read_annotations(self.ann_file, self.tasks)
@@ -71,12 +73,16 @@ class PointCocoDataset(BaseDetDataset):
         )
         self._metainfo["image_size"] = mode([file.size for file in files if file] or [None])
         landmarks, mirror_orders = self._landmarks(annotations)
-        corners, by_image, records = annotations.corners(), annotations.objects_by_image(), []
+        columns = (c.tolist() for c in (annotations.corners(), labels, annotations.crowds))
+        instances = [
+            dict(bbox=box, bbox_label=label, ignore_flag=crowd)
+            for box, label, crowd in zip(*columns, strict=True)
+        ]
+        by_image, records = annotations.objects_by_image(), []
         for row, file in zip(rows.tolist(), files, strict=True):
             if file is None:
                 continue
-            objects = [index for index in by_image[row] if labels[index] >= 0]
-            columns = (column[objects].tolist() for column in (corners, labels, annotations.crowds))
+            objects = [index for index in by_image[row] if instances[index]["bbox_label"] >= 0]
             records.append(
                 dict(
                     img_id=annotations.images[row].id,
@@ -84,10 +90,7 @@ class PointCocoDataset(BaseDetDataset):
                     width=file.size[0],
                     height=file.size[1],
                     bit_depth=self.bit_depth,
-                    instances=[
-                        dict(bbox=box, bbox_label=label, ignore_flag=crowd)
-                        for box, label, crowd in zip(*columns, strict=True)
-                    ],
+                    instances=[instances[index] for index in objects],
                     landmarks={name: values[objects] for name, values in landmarks.items()},
                     mirror_orders=mirror_orders,
                     **annotations.spatial_labels(row, objects),

@@ -1,3 +1,4 @@
+import gc
 import json
 import random
 from collections import Counter
@@ -136,3 +137,9 @@ def test_deep_nesting_is_refused(tmp_path):
 def test_any_damage_is_read_or_explained(tmp_path, kind):
     outcomes = Counter(fuzz_once(kind, random.Random(seed), tmp_path) for seed in range(400))
     assert outcomes["read"] > 20 and outcomes["refused"] > 20
+
+
+def test_the_garbage_collector_runs_again_after_a_refusal(tmp_path):
+    with pytest.raises(UserError):
+        read(tmp_path, [])
+    assert gc.isenabled()
