@@ -43,16 +43,17 @@ DISTINCT_HEADS = {
     for name, model in MODELS_BY_CONFIG.items()
 }
 ANY_SCORE = {"model.test_cfg.score_thr": 0.0}
-# Untrained corners match nothing, and have no centre between them.
+# Untrained corners favour different classes, match nothing, and have no centre between them.
 ANY_PAIR = dict(matching_threshold=99, max_disagreement=99, max_overhang=None, center_check=False)
 
 
 @pytest.fixture(scope="module", params=sorted(DISTINCT_HEADS.values()))
 def model(request):
-    """Each distinct head, on a light backbone."""
-    cfg = load_config(request.param, **ANY_SCORE)
-    if "pairs" in cfg.model.test_cfg:  # or untrained corners would each favour another class
-        cfg.model.bbox_head.num_classes = 1
+    return build_model(on_a_light_backbone(request.param))
+
+
+def on_a_light_backbone(name):
+    cfg = load_config(name, **ANY_SCORE)
     backbone = cfg.model.backbone
     if backbone.type == "StackedHourglass":
         backbone.update(downsample_times=1, stage_channels=[32, 32], stage_blocks=[1, 1])
@@ -62,7 +63,7 @@ def model(request):
         cfg.model.backbone = dict(type="ResNet", depth=18, base_channels=16, out_indices=indices)
         widths = [16 * 2**index for index in indices]
         cfg.model.neck.in_channels = widths if len(widths) > 1 else widths[0]
-    return build_model(cfg)
+    return cfg
 
 
 @pytest.mark.parametrize("name", sorted(DISTINCT_TRUNKS.values()))
@@ -110,9 +111,13 @@ def test_an_object_on_or_over_the_edge_is_trained_on(model):
 
 
 @torch.no_grad()
-def test_a_prediction_does_not_depend_on_the_batch(model, monkeypatch):
-    for name, value in ANY_PAIR.items():
-        monkeypatch.setitem(model.bbox_head.test_cfg, name, value)
+@pytest.mark.parametrize("config", sorted(DISTINCT_HEADS.values()))
+def test_a_prediction_does_not_depend_on_the_batch(config):
+    cfg = on_a_light_backbone(config)
+    if "pairs" in cfg.model.test_cfg:
+        cfg.model.bbox_head.num_classes = 1
+        cfg.model.test_cfg.update(ANY_PAIR)
+    model = build_model(cfg)
     batch = make_batch(((70, 45), []), ((33, 101), []))
     together = model.eval().test_step(copy.deepcopy(batch))[0].pred_instances
     alone = model.test_step({key: values[:1] for key, values in batch.items()})[0].pred_instances

@@ -39,7 +39,7 @@ class _MatrixHead(MatrixNetwork, HeatmapHead):
         """An object is lost only if it is on each of its layers."""
         assigner = self.assigner
         shapes = (-(-truth.canvas_sizes[0] // assigner.strides)).flip(1).tolist()
-        maps = [torch.empty(1, 0, *shape) for shape in shapes]
+        maps = [torch.empty(1, 1, *shape) for shape in shapes]
         pairs = Assigned.of(truth, assigner, Canvas.pack(maps, assigner.layers, assigner.steps)[1])
         is_own, points = pairs.is_pair[0].clone(), []
         for cells in map(pairs.nearest_cells, self.keypoints(pairs.boxes)):
