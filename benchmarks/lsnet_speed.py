@@ -82,6 +82,7 @@ def compare_pooling() -> None:
     def both_ways(function: Any, *arguments: Any) -> float:
         return milliseconds(lambda: torch.autograd.grad(function(x, *arguments), x, x), repeats=5)
 
+    both_ways(corner_pool, "top")  # grows the heap, or the floor would pay for that
     floor = both_ways(torch.neg)
     print_header("Corner pooling, forward + backward", "ms", "Elementwise, ms", "Ratio")
     for direction in ("top", "left"):

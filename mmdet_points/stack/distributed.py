@@ -20,12 +20,15 @@ class CpuDistributedDataParallel(MMDistributedDataParallel):
 
 def join_processes(cfg: Config) -> None:
     """Joins the launcher's processes now, so that they can agree on things before the Runner."""
-    if cfg.launcher == "none" or torch.distributed.is_initialized():
+    if cfg.launcher == "none":
         return
+    has_joined = torch.distributed.is_initialized()
     if torch.cuda.is_available():
-        init_dist(cfg.launcher, **cfg.get("env_cfg", {}).get("dist_cfg", {}))
+        if not has_joined:
+            init_dist(cfg.launcher, **cfg.get("env_cfg", {}).get("dist_cfg", {}))
         return
-    torch.distributed.init_process_group("gloo")
+    if not has_joined:
+        torch.distributed.init_process_group("gloo")
     cfg.model_wrapper_cfg = dict(
         type="CpuDistributedDataParallel",
         broadcast_buffers=False,
