@@ -64,7 +64,6 @@ def convert_checkpoint(
     load_weights(model, dict(state_dict=weights), source)
     meta = dict(classes=names, skeleton=skeleton)
     converted = {"state_dict": model.state_dict(), "meta": dict(dataset_meta=dict(classes=names))}
-    Path(out).parent.mkdir(parents=True, exist_ok=True)
     with written_whole(Path(out)) as partial:
         torch.save({**converted, KEY: describe(cfg.to_dict(), meta)}, partial)
     return origin.name

@@ -69,7 +69,6 @@ def export_onnx(
         model, {k: json.dumps(v, ensure_ascii=False) for k, v in described.items()}
     )
     onnx.checker.check_model(model)
-    Path(out).parent.mkdir(parents=True, exist_ok=True)
     with written_whole(Path(out)) as partial:
         partial.write_bytes(model.SerializeToString())
     return f"It takes images of {size[0]} x {size[1]}. In onnxruntime, {found}."

@@ -12,6 +12,7 @@ import numpy as np
 from ..datasets.images import checked_image
 from ..datasets.pixels import as_bytes
 from ..errors import UserError
+from ..stack.files import absolute
 from ..visualization.paths import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_video
 
 Input = str | os.PathLike[str] | np.ndarray
@@ -41,7 +42,7 @@ def expand(inputs: Input | Iterable[Input]) -> Iterator[Path | np.ndarray]:
         if isinstance(given, np.ndarray):
             yield given
         elif isinstance(given, str | os.PathLike):
-            yield from _files(Path(os.path.abspath(Path(given).expanduser())))  # noqa: PTH100
+            yield from _files(absolute(Path(given).expanduser()))
         else:
             raise UserError(f"An input is a path or a BGR array, not a {type(given).__name__}.")
 

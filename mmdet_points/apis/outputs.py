@@ -55,7 +55,6 @@ def write_json(
     If it is interrupted, the file holds those so far, and says `"complete": false`.
     """
     counts, interruption = [0, 0], None
-    path.parent.mkdir(parents=True, exist_ok=True)
     # A file's name need not be UTF-8; JSON's own escapes then stand for its bytes.
     with (
         written_whole(path) as partial,

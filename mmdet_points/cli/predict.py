@@ -1,4 +1,3 @@
-import os
 from argparse import Namespace
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from ..apis import Inferencer
 from ..apis.inputs import expand, frame_count
 from ..apis.outputs import with_pictures, write_json
 from ..errors import UserError
+from ..stack.files import absolute
 from ..stack.memory import keep_freed_memory
 from ..visualization.paths import is_signed, picture_paths
 from . import work_dirs
@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> None:
         arguments.precision,
         heatmaps=arguments.heatmaps and arguments.pictures,
     )
-    out_dir = Path(os.path.abspath(arguments.out_dir or work_dirs.new_work_dir("predict")))  # noqa: PTH100
+    out_dir = absolute(arguments.out_dir or work_dirs.new_work_dir("predict"))
     named = dict.fromkeys(Path(str(source)) for source in expand(arguments.inputs))
     # The output folder may lie within an input's, and hold the pictures of an earlier run.
     sources = [s for s in named if not (s.is_relative_to(out_dir) and is_signed(s))] or list(named)

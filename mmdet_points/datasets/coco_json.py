@@ -108,7 +108,7 @@ def read_coco(path: Path, with_masks: bool, with_keypoints: bool) -> Annotations
 
 
 def _parsed(path: Path, with_masks: bool, with_keypoints: bool) -> Any:
-    """Polygons are most of a file. Each is shrunk or dropped as soon as it has been parsed."""
+    """Polygons are most of a file. Those not needed go as soon as they have been parsed."""
     count = 0
 
     def slimmed(record: dict[str, Any]) -> dict[str, Any]:

@@ -79,16 +79,16 @@ def checked_images(images: Sequence[Image], path: Path) -> list[ImageFile | None
         shown = track(checked, "Checking images", len(chunks), console=console, disable=is_quick)
         results = [result for chunk in shown for result in chunk]
 
-    pairs = list(zip(images, results, strict=True))
+    pairs = zip(images, results, strict=True)
     names = {
         (found.path, image.file_name) for image, found in pairs if isinstance(found, ImageFile)
     }
     claims = Counter(found_path for found_path, _ in names)
-    for index, (_, found) in enumerate(pairs):
+    for index, found in enumerate(results):
         if isinstance(found, ImageFile) and claims[found.path] > 1:
             results[index] = f"is one of several names that would lead to {found.path}"
     problems = Problems(path)
-    pairs = list(zip(images, results, strict=True))
+    pairs = zip(images, results, strict=True)
     problems.add(
         _UNUSABLE, (f"{i.file_name} {cause}" for i, cause in pairs if isinstance(cause, str))
     )

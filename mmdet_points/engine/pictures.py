@@ -1,4 +1,3 @@
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from mmengine.runner import Runner
 
 from ..datasets.pixels import read_image, write_image
 from ..models.detectors import PointDetector
+from ..stack.files import absolute
 from ..visualization import draw_prediction
 from ..visualization.paths import picture_paths, sign
 
@@ -25,7 +25,7 @@ class DrawPredictionsHook(Hook):
     def before_test(self, runner: Runner) -> None:
         dataset = runner.test_dataloader.dataset
         self.meta = dataset.metainfo
-        sources = {_path(dataset.get_data_info(i)["img_path"]) for i in range(len(dataset))}
+        sources = {absolute(dataset.get_data_info(i)["img_path"]) for i in range(len(dataset))}
         self.targets = picture_paths(sources, self.out_dir)
         barrier()  # no process writes before all have checked
         for module in runner.model.modules():
@@ -41,10 +41,6 @@ class DrawPredictionsHook(Hook):
     ) -> None:
         for sample in outputs:
             image = read_image(sample.img_path, sample.ori_shape[1::-1])
-            target = self.targets[_path(sample.img_path)]
+            target = self.targets[absolute(sample.img_path)]
             write_image(target, draw_prediction(image, sample, self.meta))
             sign(target)
-
-
-def _path(name: str) -> Path:
-    return Path(os.path.abspath(name))  # noqa: PTH100  (it drops "..", and follows no link)

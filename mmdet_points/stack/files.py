@@ -4,9 +4,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
+def absolute(path: str | Path) -> Path:
+    """Drops "..", as `Path.absolute` does not, and follows no link, as `resolve` would."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
 @contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
     """Gives a path to write to, which takes the place of `path` once it is all on the disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.partial")
     try:
         yield partial

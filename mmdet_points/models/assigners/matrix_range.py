@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ...geometry.boxes import box_centers, box_sizes, has_area
 from ..matrix import BASE_STRIDE, matrix_layers
+from .base import BACKGROUND
 
 LAYERS_AN_OBJECT = 4  # at most: on each axis, a size is in two of the relaxed ranges
 _BASE_RANGE, _LARGEST, _RELAXED = (24, 48), 2000, (0.8, 1.3)
@@ -77,6 +78,6 @@ class MatrixRangeAssigner(nn.Module, BaseAssigner):
         claims = torch.full((len(boxes), len(priors)), torch.inf, device=priors.device)
         claims[objects, nearest] = box_sizes(boxes).prod(1)[objects]
         areas, owners = claims.min(0)
-        matches = torch.where(areas.isfinite(), owners, -1)
+        matches = torch.where(areas.isfinite(), owners, BACKGROUND)
         labels = torch.cat([gt_instances.labels, gt_instances.labels.new_full((1,), -1)])
         return AssignResult(len(gt_instances), matches + 1, (matches >= 0).float(), labels[matches])

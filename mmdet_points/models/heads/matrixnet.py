@@ -54,8 +54,9 @@ class _MatrixHead(MatrixNetwork, HeatmapHead):
         """The sum over all layers, for peaks at the pairs' `cells`; and the number of peaks."""
         logits = outputs.maps[name]
         heat = pairs.heat(cells, outputs.canvas, logits.shape[1])
-        terms = gaussian_focal_loss(logits, heat, heat == 1) * outputs.canvas.is_cell
-        return terms.sum(), (heat == 1).count_nonzero().clamp(min=1)
+        is_peak = heat == 1
+        terms = gaussian_focal_loss(logits, heat, is_peak) * outputs.canvas.is_cell
+        return terms.sum(), is_peak.count_nonzero().clamp(min=1)
 
     def heatmaps(self, outputs: MatrixOutputs) -> dict[str, Tensor]:
         """Each layer's peaks, as dots on the first: blown up, a coarse one would flood it."""
