@@ -3,10 +3,13 @@
 import math
 from typing import Any
 
+import torch
+
 from ..errors import UserError
 from .settings import Settings
 
 MAX_WARMUP_SHARE = 0.1
+MIN_IMAGES_BETWEEN_PAUSES = 1000
 
 
 def fit_recipe(settings: Settings, images: int, processes: int, epochs: int | None) -> None:
@@ -41,8 +44,12 @@ def fit_recipe(settings: Settings, images: int, processes: int, epochs: int | No
 
     if epochs is not None:  # as many validations and checkpoints as in a run of the recipe's length
         interval = max(epochs // recipe.epochs, 1)
+        if torch.cuda.is_available():  # a checkpoint would take longer than a short epoch does
+            interval = max(
+                interval, min(math.ceil(MIN_IMAGES_BETWEEN_PAUSES / images), epochs // 4)
+            )
         for key in ("train_cfg.val_interval", "default_hooks.checkpoint.interval"):
-            adapt(key, 1, interval, f"{epochs} epochs")
+            adapt(key, 1, interval, f"{epochs} epochs of {images} images")
 
 
 def set_epochs(settings: Settings, epochs: int) -> None:

@@ -15,9 +15,10 @@ from ..stack.distributed import join_processes
 from ..stack.memory import keep_freed_memory
 from ..stack.torch_features import resolve_precision
 from ..stack.weights import restrict_runner_loading
+from .adapt_data import dataset_key
 from .settings import Settings
 
-MAX_WORKERS = 8
+MAX_WORKERS, MAX_SCORING_BATCH = 8, 8
 
 
 def start(arguments: Namespace) -> Settings:
@@ -65,6 +66,20 @@ def fit_loaders(settings: Settings, loops: Sequence[str]) -> None:
             settings.adapt(f"{key}.persistent_workers", True)
         if settings.get(f"{key}.pin_memory") is None:
             settings.adapt(f"{key}.pin_memory", True)
+        if settings.get(f"{key}.collate_fn") is None:
+            settings.adapt(f"{key}.collate_fn", dict(type="packed_collate"))
+
+
+def batch_for_scoring(settings: Settings, loop: str) -> None:
+    """One image at a time would leave a GPU waiting for the host."""
+    key = f"{loop}_dataloader"
+    if not (settings.is_ours and torch.cuda.is_available() and dataset_key(settings, loop)):
+        return
+    if settings.get(f"{key}.batch_size") == 1 and not settings.is_stated(f"{key}.batch_size"):
+        fitting = 4 * (settings.get("train_dataloader.batch_size") or 2)  # in training's memory
+        settings.adapt(f"{key}.batch_size", min(fitting, MAX_SCORING_BATCH), "a GPU")
+    if settings.get(f"{key}.sampler.type") == "DefaultSampler":
+        settings.adapt(f"{key}.sampler.type", "SimilarShapeSampler")
 
 
 def drop_pretrained(node: Any) -> None:

@@ -11,6 +11,7 @@ from ..apis import load_weights
 from ..datasets.pixels import read_image, write_image
 from ..engine.checkpoint_format import read_checkpoint
 from ..engine.checkpoints import BEST
+from ..stack.distributed import unwrapped
 from ..visualization import draw_prediction, sheet_of
 from ..visualization.curves import plot_curves
 
@@ -18,7 +19,7 @@ _SHOWN = 6
 
 
 def write(runner: Runner) -> None:
-    work_dir, model = Path(runner.work_dir), getattr(runner.model, "module", runner.model)
+    work_dir, model = Path(runner.work_dir), unwrapped(runner.model)
     plot_curves(work_dir, work_dir / "curves.png")
     runner.logger.info(f"The curves are in {work_dir / 'curves.png'}")
     if runner.val_loop is None:

@@ -9,6 +9,7 @@ from mmengine.dist import is_main_process
 from ..apis import load_weights
 from ..engine.checkpoint_format import KEY, classes_of, read_checkpoint
 from ..errors import UserError
+from ..stack.distributed import unwrapped
 from . import adapt_data, adapt_metrics, adapt_tasks, running, sources, work_dirs
 from .settings import Settings
 
@@ -24,10 +25,7 @@ def run(arguments: Namespace) -> None:
     settings.cfg.work_dir = str(work_dir)
 
     runner = running.build_runner(settings)
-    detector = runner.model
-    while hasattr(detector, "module"):  # inside the wrappers for distribution and for --tta
-        detector = detector.module
-    load_weights(detector, checkpoint, source)
+    load_weights(unwrapped(runner.model), checkpoint, source)
     if arguments.out and arguments.out.endswith(adapt_metrics.PICKLES):
         runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=arguments.out))
     metrics = runner.test()
@@ -62,6 +60,9 @@ def configure(settings: Settings, arguments: Namespace, checkpoint: dict[str, An
         classes = list(named or adapt_data.classes_in(settings, annotations))
         adapt_data.use_classes(settings, classes, ["test"])
         adapt_data.score_against_own_file(settings, "test")
+    # mmdet's tools expect a pickle in the data set's order.
+    if not (arguments.tta or str(arguments.out).endswith(adapt_metrics.PICKLES)):
+        running.batch_for_scoring(settings, "test")
     if arguments.batch_size:
         settings.adapt("test_dataloader.batch_size", arguments.batch_size, "--batch-size")
     adapt_metrics.choose(settings, arguments.eval, arguments.out)

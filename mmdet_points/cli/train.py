@@ -71,6 +71,7 @@ def configure(settings: Settings, arguments: Namespace) -> list[str] | None:
 
     running.use_precision(settings, arguments, "train")
     running.fit_loaders(settings, loops)
+    running.batch_for_scoring(settings, "val")
     _guard_checkpoints(settings)
     if arguments.no_compile:
         cfg.custom_hooks = [hook for hook in cfg.custom_hooks if hook["type"] != "CompileHook"]

@@ -1,6 +1,6 @@
 """Finding, reading and checking data. Importing this registers the data set and the transforms."""
 
-from . import cutout, transforms, warps
+from . import batches, cutout, transforms, warps
 from .annotations import read_annotations
 from .dataset import PointCocoDataset
 from .layout import Split, find_split
@@ -10,6 +10,7 @@ __all__ = [
     "Annotations",
     "PointCocoDataset",
     "Split",
+    "batches",
     "cutout",
     "find_split",
     "read_annotations",

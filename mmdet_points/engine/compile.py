@@ -1,7 +1,6 @@
 """Runs the network and its losses as one compiled graph, replayed as a CUDA graph on a GPU."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable
 
 import torch
@@ -15,46 +14,11 @@ from torch import Tensor
 
 from ..models.ground_truth import GroundTruth
 from ..ops import backend
-from ..stack.torch_features import compile_backward_eagerly
+from ..stack.distributed import unwrapped
+from ..stack.torch_features import prepare_compiler
+from .buckets import MAX_SHAPES, ShapeBuckets
 
 Losses = Callable[[Tensor, GroundTruth], dict[str, Tensor]]
-Shape = tuple[int, int, int]  # batch size, height, width
-
-MAX_SHAPES = 8  # dynamo's own limit on the versions of one function
-MAX_WASTE = 1.25  # of the pixels that a batch needs
-_SIGHTINGS = 3  # before a shape's share of the run is estimated
-
-
-class ShapeBuckets:
-    """Picks the few padded shapes that are worth a compilation, from those that the run brings."""
-
-    def __init__(self, total_steps: int, payback_steps: int) -> None:
-        self.total_steps, self.payback_steps = total_steps, payback_steps
-        self.chosen: list[Shape] = []
-        self.seen: Counter[Shape] = Counter()
-
-    def fit(self, shape: Shape) -> Shape | None:
-        """The bucket to pad a batch to, or None if it is to run uncompiled."""
-        self.seen[shape] += 1
-        fitting = [bucket for bucket in self.chosen if _holds(bucket, shape)]
-        if fitting:
-            return min(fitting, key=lambda bucket: bucket[1] * bucket[2])
-        steps = self.seen.total()
-        served = sum(
-            count
-            for other, count in self.seen.items()
-            if _holds(shape, other) and not any(_holds(bucket, other) for bucket in self.chosen)
-        )
-        pays = served / steps * (self.total_steps - steps) >= self.payback_steps
-        if served < _SIGHTINGS or not pays or len(self.chosen) == MAX_SHAPES:
-            return None
-        self.chosen.append(shape)
-        return shape
-
-
-def _holds(bucket: Shape, shape: Shape) -> bool:
-    is_inside = bucket[0] == shape[0] and bucket[1] >= shape[1] and bucket[2] >= shape[2]
-    return is_inside and bucket[1] * bucket[2] <= MAX_WASTE * shape[1] * shape[2]
 
 
 def object_slots(count: int) -> int:
@@ -67,7 +31,7 @@ def object_slots(count: int) -> int:
 
 class CompiledLosses:
     def __init__(self, eager: Losses, buckets: ShapeBuckets, **options: object) -> None:
-        compile_backward_eagerly()
+        prepare_compiler(MAX_SHAPES)
         self.eager, self.buckets = eager, buckets
         self.compiled: Losses | None = torch.compile(eager, dynamic=False, **options)  # type: ignore[call-overload]
 
@@ -102,25 +66,27 @@ class CompileHook(Hook):
         self.payback_steps = payback_steps
 
     def before_train(self, runner: Runner) -> None:
-        detector = getattr(runner.model, "module", runner.model)
-        steps = runner.max_iters - runner.iter
-        if detector.data_preprocessor.device.type != "cuda":
-            _go_on_uncompiled("there is no CUDA device")
-        elif backend.TRITON_OBSTACLE:
-            _go_on_uncompiled(f"{backend.TRITON_OBSTACLE}, so the operators are the portable ones")
-        elif steps <= self.payback_steps:
-            _go_on_uncompiled(f"{steps} steps would not pay for it")
-        else:
-            # Splitting the graph at DDP's buckets would cost more launches than overlap saves.
-            torch._dynamo.config.optimize_ddp = False
-            # A replay overwrites the gradients of the one before, so they could not accumulate.
-            accumulates = runner.optim_wrapper._accumulative_counts > 1
-            detector.tensor_losses = CompiledLosses(
-                detector.tensor_losses,
-                ShapeBuckets(steps, self.payback_steps),
-                mode="default" if accumulates else "reduce-overhead",
-            )
-            runner.logger.info("Compiling the step: the first batches of each shape are slow.")
+        detector, steps = unwrapped(runner.model), runner.max_iters - runner.iter
+        if obstacle := self.obstacle(detector.data_preprocessor.device, steps):
+            return _go_on_uncompiled(obstacle)
+        # Splitting the graph at DDP's buckets would cost more launches than overlap saves.
+        torch._dynamo.config.optimize_ddp = False
+        buckets = ShapeBuckets(steps, self.payback_steps)
+        options = self.compiler_options(runner)
+        detector.tensor_losses = CompiledLosses(detector.tensor_losses, buckets, **options)
+        runner.logger.info("Compiling the step: the first batches of each shape are slow.")
+
+    def obstacle(self, device: torch.device, steps: int) -> str | None:
+        if device.type != "cuda":
+            return "there is no CUDA device"
+        if backend.TRITON_OBSTACLE:
+            return f"{backend.TRITON_OBSTACLE}, so the operators are the portable ones"
+        return f"{steps} steps would not pay for it" if steps <= self.payback_steps else None
+
+    def compiler_options(self, runner: Runner) -> dict[str, object]:
+        # A replay overwrites the gradients of the one before, so they could not accumulate.
+        accumulates = runner.optim_wrapper._accumulative_counts > 1
+        return dict(mode="default" if accumulates else "reduce-overhead")
 
 
 def _go_on_uncompiled(reason: str, level: int = logging.INFO) -> None:

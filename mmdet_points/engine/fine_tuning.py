@@ -9,12 +9,13 @@ from mmengine.runner import Runner
 from torch import Tensor, nn
 
 from ..errors import UserError
+from ..stack.distributed import unwrapped
 from .checkpoint_format import classes_of, weights_of
 
 
 def keep_what_fits(runner: Runner, checkpoint: dict[str, Any]) -> None:
     """Rewrites the checkpoint's weights to the model's shapes, and logs what starts afresh."""
-    model = getattr(runner.model, "module", runner.model)
+    model = unwrapped(runner.model)
     given = weights_of(checkpoint)
     old, new = classes_of(checkpoint), list(runner.train_dataloader.dataset.metainfo["classes"])
     by_class = _class_weights(runner, model) if old and old != new else set()

@@ -7,6 +7,7 @@ from mmdet.registry import OPTIM_WRAPPER_CONSTRUCTORS, OPTIM_WRAPPERS, OPTIMIZER
 from mmengine.optim import DefaultOptimWrapperConstructor, OptimWrapper
 from torch import Tensor, nn
 
+from ..stack.distributed import unwrapped
 from ..stack.torch_features import grad_scaler, has_fused_step
 
 
@@ -32,7 +33,9 @@ class FastOptimWrapper(OptimWrapper):
     def initialize_count_status(self, model: nn.Module, init_counts: int, max_counts: int) -> None:
         """The Runner calls this once the weights are loaded."""
         super().initialize_count_status(model, init_counts, max_counts)
-        self.statistics = [values for name, values in model.named_buffers() if ".running_" in name]
+        learning = [layer for layer in model.train().modules() if layer.training]
+        buffers = [named for layer in learning for named in layer.named_buffers(recurse=False)]
+        self.statistics = [values for name, values in buffers if name.startswith("running_")]
         self.finite_statistics = torch.cat([self.has_skipped[None], *self.statistics])[1:]
 
     def backward(self, loss: Tensor, **kwargs: Any) -> None:
@@ -76,7 +79,7 @@ class FastOptimWrapperConstructor(DefaultOptimWrapperConstructor):
     """Fits a `FastOptimWrapper` to the detector's device and precision."""
 
     def __call__(self, model: nn.Module) -> OptimWrapper:
-        detector: Any = getattr(model, "module", model)
+        detector = unwrapped(model)
         optimizer = OPTIMIZERS.get(self.optimizer_cfg["type"])
         if has_fused_step(optimizer, detector.data_preprocessor.device):
             self.optimizer_cfg.setdefault("fused", True)

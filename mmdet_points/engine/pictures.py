@@ -9,7 +9,7 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from ..datasets.pixels import read_image, write_image
-from ..models.detectors import PointDetector
+from ..stack.distributed import unwrapped
 from ..stack.files import absolute
 from ..visualization import draw_prediction
 from ..visualization.paths import picture_paths, sign
@@ -28,9 +28,7 @@ class DrawPredictionsHook(Hook):
         sources = {absolute(dataset.get_data_info(i)["img_path"]) for i in range(len(dataset))}
         self.targets = picture_paths(sources, self.out_dir)
         barrier()  # no process writes before all have checked
-        for module in runner.model.modules():
-            if isinstance(module, PointDetector):
-                module.keeps_heatmaps = True
+        unwrapped(runner.model).keeps_heatmaps = True
 
     def after_test_iter(
         self,

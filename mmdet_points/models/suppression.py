@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from mmcv.ops import batched_nms
 from torch import Tensor
@@ -27,10 +28,13 @@ def suppress(
     settings = {name: value for name, value in nms.items() if name != "type"}
     if nms["type"] == "nms":
         settings = {name: value for name, value in nms.items() if name in _HARD_SETTINGS}
-        if not backend.is_exporting():
+        if not (backend.is_exporting() or backend.use_triton(found["scores"])):
             return _hard(found, settings, count)
-        settings = {**settings, "method": "naive", "min_score": 1e-30}  # the same, at a fixed size
-        del settings["type"]
+        # The same at a fixed size, for the whole batch. NMS spares a box right at the threshold.
+        above = float(np.nextafter(np.float32(nms["iou_threshold"]), np.float32(2)))
+        settings = dict(
+            method="naive", iou_threshold=above, offset=nms.get("offset", 0), min_score=1e-30
+        )
     elif nms["type"] != "soft_nms":  # mmcv would pass any other text to eval()
         raise ValueError(f"expected an NMS of type 'nms' or 'soft_nms', got {nms['type']!r}")
     kept = _soft(found, weights, count, **settings)

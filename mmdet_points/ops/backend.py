@@ -39,6 +39,17 @@ def use_triton(tensor: Tensor) -> bool:
     )
 
 
+def product_dtype(tensor: Tensor) -> torch.dtype:
+    """Its own, or autocast's. Asking an operator works on every device and version."""
+    probe = tensor.new_empty(0, 0)
+    return torch.mm(probe, probe).dtype
+
+
+def allows_tf32() -> bool:
+    matmul = torch.backends.cuda.matmul  # its older switch raises once the newer one has been set
+    return matmul.fp32_precision == "tf32" if torch.__version__ >= "2.9" else matmul.allow_tf32
+
+
 def is_exporting() -> bool:
     """To ONNX, which lacks some operators."""
     return torch.onnx.is_in_onnx_export()

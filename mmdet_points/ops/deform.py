@@ -32,7 +32,7 @@ def deform_linear(
         (M, O), in the table's dtype, or autocast's. Sampling is never below float32.
     """
     _check_shapes(table, maps, positions, weight, mask)
-    table = table.to(_result_dtype(table))
+    table = table.to(backend.product_dtype(table))
     weight = weight.to(table.dtype)
     exact = torch.promote_types(table.dtype, torch.float32)
     positions = positions.to(exact)
@@ -40,12 +40,6 @@ def deform_linear(
     if backend.use_triton(table):
         return deform_triton.deform_linear(table, maps, positions, weight, mask)
     return deform_portable.deform_linear(table, maps, positions, weight, mask)
-
-
-def _result_dtype(table: Tensor) -> torch.dtype:
-    """What a convolution would return: asking an operator works on every device and version."""
-    probe = table.new_empty(0, 0)
-    return torch.mm(probe, probe).dtype
 
 
 def _check_shapes(

@@ -162,10 +162,11 @@ def backward(
 
         target = table_grad + corner + channel
         upper, lower = grad * (1 - fy), grad * fy
-        tl.atomic_add(target, upper * (1 - fx), has_nw & wanted, sem="relaxed")
-        tl.atomic_add(target + CHANNELS, upper * fx, has_ne & wanted, sem="relaxed")
-        tl.atomic_add(target + below, lower * (1 - fx), has_sw & wanted, sem="relaxed")
-        tl.atomic_add(target + below + CHANNELS, lower * fx, has_se & wanted, sem="relaxed")
+        adds = wanted & (tl.sum(tl.abs(grad), 1) != 0)[:, None]  # a sparse loss leaves most at zero
+        tl.atomic_add(target, upper * (1 - fx), has_nw & adds, sem="relaxed")
+        tl.atomic_add(target + CHANNELS, upper * fx, has_ne & adds, sem="relaxed")
+        tl.atomic_add(target + below, lower * (1 - fx), has_sw & adds, sem="relaxed")
+        tl.atomic_add(target + below + CHANNELS, lower * fx, has_se & adds, sem="relaxed")
         tl.debug_barrier()  # every thread has read its gradients before any is overwritten
         tl.store(column, (value * factor).to(columns.dtype.element_ty), mask=wanted)
 

@@ -7,7 +7,7 @@ import torch
 import triton
 from torch import Tensor
 
-from . import deform_kernels
+from . import backend, deform_kernels
 
 
 def deform_linear(
@@ -32,7 +32,7 @@ def forward_settings(table: Tensor, positions: Tensor, weight: Tensor) -> dict[s
         GROUPS=groups,
         OFFSET_GROUPS=offset_groups,
         RUN=run,
-        PRECISION="tf32" if single and torch.backends.cuda.matmul.allow_tf32 else "ieee",
+        PRECISION="tf32" if single and backend.allows_tf32() else "ieee",
         BLOCK_M=64,
         BLOCK_O=block_o,
         BLOCK_C=_tile(run, 16 if single else 32),

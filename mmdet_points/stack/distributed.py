@@ -18,6 +18,11 @@ class CpuDistributedDataParallel(MMDistributedDataParallel):
         super().__init__(module, **kwargs)
 
 
+def unwrapped(model: nn.Module) -> Any:
+    """The detector inside the wrappers for distribution and for test-time views."""
+    return unwrapped(model.get_submodule("module")) if hasattr(model, "module") else model
+
+
 def join_processes(cfg: Config) -> None:
     """Joins the launcher's processes now, so that they can agree on things before the Runner."""
     if cfg.launcher == "none":

@@ -4,6 +4,7 @@ import inspect
 from typing import Any
 
 import torch
+import torch._dynamo
 import torch._functorch.config
 from torch import Tensor
 
@@ -31,10 +32,15 @@ def has_fused_step(optimizer: type, device: torch.device) -> bool:
     return is_supported and "fused" in inspect.signature(optimizer).parameters
 
 
-def compile_backward_eagerly() -> None:
-    """So that a compiler's failure shows in the forward call, where one can still turn back."""
-    if hasattr(torch._functorch.config, "force_non_lazy_backward_lowering"):
-        torch._functorch.config.force_non_lazy_backward_lowering = True
+def prepare_compiler(shapes: int) -> None:
+    # Past its limit, dynamo would leave a shape uncompiled without a word.
+    torch._dynamo.config.cache_size_limit = max(torch._dynamo.config.cache_size_limit, 4 * shapes)
+    for name, value in dict(
+        force_non_lazy_backward_lowering=True,  # so that it fails while one can still turn back
+        backward_pass_autocast="off",  # as in eager mode, where float32 layers stay so
+    ).items():
+        if hasattr(torch._functorch.config, name):
+            setattr(torch._functorch.config, name, value)
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:

@@ -1,14 +1,12 @@
-"""Points as Gaussian bumps on heatmaps, and back. Maps are (B, C, H, W); cells are (x, y)."""
+"""The radius of a point's bump, and the peaks of heatmaps. Maps are (B, C, H, W); cells are (x,
+y)."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-
-from ...ops.backend import may_read
 
 
 def exact_radius(width: Any, height: Any, min_iou: float) -> Any:
@@ -47,50 +45,6 @@ class Radius:
     def largest(self, height: int, width: int) -> int:
         """Of any object on a map."""
         return int(_FORMULAS[self.formula](width, height, self.min_iou))
-
-
-class Bumps(NamedTuple):
-    """N Gaussians an image, each cut off at the square of its radius."""
-
-    cells: Tensor  # (B, N, 2)
-    radii: Tensor  # (B, N)
-    heights: Tensor  # (B, N), where 0 is no bump
-    largest_radius: int
-    sigmas_across: float = 6  # the width of the square
-
-    def windows(
-        self, height: int, width: int, within: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
-        """The cells around each bump, as rows of the flattened batch, and its values there.
-
-        Both are (B, N, S). `within` (B, N, 4) confines each bump to a part of the map.
-        """
-        reach = self.largest_radius
-        if may_read(self.radii):
-            reach = int((self.radii * (self.heights > 0)).max())
-        steps = torch.arange(-reach, reach + 1, device=self.cells.device)
-        radii = self.radii[..., None]
-        sigmas = (2 * radii + 1) / self.sigmas_across
-        profile = torch.exp(-0.5 * (steps / sigmas).square()) * (steps.abs() <= radii)
-        lines, values = [], []
-        for axis, side in enumerate((width, height)):
-            line = self.cells[..., axis, None] + steps
-            low, high = (0, side) if within is None else within[..., axis::2, None].unbind(-2)
-            values.append(profile * ((line >= low) & (line < high)))
-            lines.append(line % side)  # spreads the zeros out, where clamping would pile them up
-        images = torch.arange(len(self.cells), device=steps.device)[:, None, None]
-        rows = ((images * height + lines[1]) * width)[..., None] + lines[0][..., None, :]
-        bumps = (values[1][..., None] * values[0][..., None, :]).flatten(2)
-        return rows.flatten(2), bumps.minimum(self.heights[..., None])
-
-    def draw(self, channels: Tensor, shape: Sequence[int], within: Tensor | None = None) -> Tensor:
-        """Heatmaps with each bump on its (B, N) channel. Where they overlap, the higher stands."""
-        batch, count, height, width = shape
-        rows, values = self.windows(height, width, within)
-        heat = values.new_zeros(batch * height * width * count)
-        entries = rows * count + channels[..., None]
-        heat.scatter_reduce_(0, entries.flatten(), values.flatten(), "amax")
-        return heat.view(batch, height, width, count).permute(0, 3, 1, 2)
 
 
 class Peaks(NamedTuple):

@@ -5,10 +5,11 @@ from typing import NamedTuple
 from torch import Tensor
 
 from ...geometry.boxes import box_sizes
+from ...ops.bumps import Bumps
 from ..assigners.matrix_range import LAYERS_AN_OBJECT, MatrixRangeAssigner
 from ..ground_truth import GroundTruth
 from ..matrix import Canvas
-from .heatmaps import Bumps, Radius
+from .heatmaps import Radius
 
 _RADIUS = Radius("exact", min_iou=0.3)
 

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from ...geometry.boxes import box_centers, box_sizes, clamp_to, has_area
+from ...ops.bumps import Bumps
 from ..ground_truth import GroundTruth
-from .heatmaps import Bumps, Radius
+from .heatmaps import Radius
 
 
 class KeypointTargets(NamedTuple):

@@ -12,6 +12,7 @@ from ...stack.torch_features import PRECISIONS, resolve_precision
 from ..detections import Detections, batched, by_image
 from ..ground_truth import GroundTruth
 from ..heads import HeatmapHead
+from ..layers.shortcuts import add_shortcuts
 
 
 @MODELS.register_module()
@@ -31,6 +32,7 @@ class PointDetector(SingleStageDetector):
             raise ValueError(f"expected auto, fp32, fp16 or bf16 precision, got {precision!r}")
         super().__init__(**parts)
         self.precision, self.cuda_graphs = precision, cuda_graphs
+        add_shortcuts(self)
         self.to(memory_format=torch.channels_last)
 
     def train(self, mode: bool = True) -> "PointDetector":

@@ -61,10 +61,11 @@ class PointDataPreprocessor(BaseDataPreprocessor):
         batch = self.mean.new_empty(len(images), height, width, 3).permute(0, 3, 1, 2)
         if any(image.shape[1:] != (height, width) for image in images):
             batch[:] = self.pad_colour
-        for canvas, image, (_, (top, left)) in zip(batch, images, placements, strict=True):
-            pixels = send(image, batch.device)
-            region = canvas[:, top : top + image.shape[1], left : left + image.shape[2]]
-            region.copy_(pixels.flip(0) if self.bgr_to_rgb else pixels)
+        pieces = [(batch, images)] if torch.is_tensor(images) else zip(batch, images, strict=True)
+        for (canvas, piece), (_, (top, left)) in zip(pieces, placements, strict=False):
+            pixels = send(piece, batch.device)
+            region = canvas[..., top : top + piece.shape[-2], left : left + piece.shape[-1]]
+            region.copy_(pixels.flip(-3) if self.bgr_to_rgb else pixels)
         if training and self.jitter is not None:
             batch = self.jitter(batch)
         for sample, (shape, (top, left)) in zip(samples or (), placements, strict=False):
