@@ -1,6 +1,6 @@
 """Holds `Inferencer` and the ONNX file against the test loop, for a trained checkpoint.
 
-    python benchmarks/interfaces.py CONFIG CHECKPOINT DATA [--split val]
+    python -m benchmarks.interfaces CONFIG CHECKPOINT DATA [--split val]
 
 AP is on the split's images of the most common size. A portrait size is then exported and checked.
 """
@@ -11,7 +11,6 @@ from pathlib import Path
 from statistics import mode
 
 import onnxruntime
-import timing
 import torch
 from mmengine.evaluator import Evaluator
 
@@ -22,6 +21,8 @@ from mmdet_points.cli.arguments import parse
 from mmdet_points.datasets.pixels import read_image
 from mmdet_points.engine.checkpoint_format import read_checkpoint
 from mmdet_points.models.detections import by_image
+
+from .pages import line
 
 
 def main() -> None:
@@ -66,9 +67,7 @@ def main() -> None:
         }
         for name in (name for name in scores["ONNX"] if name.endswith("mAP")):
             points = 1 if name.startswith("kitti") else 100
-            timing.print_row(
-                given.config, name, *(f"{points * s[name]:.2f}" for s in scores.values())
-            )
+            print(line([given.config, name, *(f"{points * s[name]:.2f}" for s in scores.values())]))
         print(f"Inferencer's boxes are within {gap:.1e} px of the test loop's.")
         print(
             export_onnx(given.checkpoint, path, sample=image[:, : len(image) * 2 // 3].copy()),

@@ -1,7 +1,7 @@
 """Kills a training run at random moments. Each must resume, and end with the weights of a run that
 was left alone.
 
-    python benchmarks/kills.py [KILLS]
+    python -m benchmarks.kills [KILLS]
 """
 
 import random

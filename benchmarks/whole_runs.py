@@ -1,225 +1,214 @@
-"""Times whole commands beside stock's, from start to exit, on real JPEGs.
-
-    python benchmarks/whole_runs.py DATA [train] [test] [predict] [--images N] [--video CHECKPOINT]
+"""Whole commands beside stock's own scripts, from start to exit, on real JPEGs.
 
 Both sides have the same architecture, weights, images and input size. Stock keeps its own head,
-operators, pipeline, workers and evaluator. The weights are random, but start the scores so low
-that, as after training, few pass the threshold.
+operators, pipeline and evaluator. The weights are random, but start the scores so low that, as
+after training, few pass a threshold.
 """
 
-import argparse
-import json
+import itertools
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from statistics import mean
 from typing import NamedTuple
 
-import timing  # first: it supplies mmcv's operators
-
-# isort: split
 import cv2
-import torch
+import mmdet
 from mmdet.registry import MODELS
-from mmengine.config import Config
+from mmengine.runner import Runner
 
-from mmdet_points.apis import convert_checkpoint
-from mmdet_points.cli.settings import Settings
-from mmdet_points.datasets import Split, find_split
+from . import floor, timing
+from .pages import Row
+from .run_files import R18, STOCK, Case, adapted, write_configs, write_data
+from .timing import GPU, figure, ratio
 
-STOCK_TOOLS = Path(sys.modules["mmdet"].__file__ or "").parent / ".mim" / "tools"
+STOCK_TOOLS = Path(mmdet.__file__).parent / ".mim" / "tools"
 STOCK_PREDICT = (
     "import sys; from mmdet.apis import DetInferencer; "
     "DetInferencer(sys.argv[1], sys.argv[2], show_progress=False)"
     "(sys.argv[3], batch_size=int(sys.argv[4]))"
 )
+Command = Sequence[object]
 
 
-class Pair(NamedTuple):
-    ours: str
-    stock: str
-    changes: dict[str, object]  # to stock's config
+_OTHERS = (
+    dict(lsnet_bbox_r50_fpn=2, lsnet_segm_r50_fpn=2, lsnet_pose_r50_fpn=2, lsnet_multi_r50_fpn=2)
+    | dict(triplets_hg52=6, matrixnet_corners_r50=6, matrixnet_centers_r50=5)
+    | dict(centernet_pose_dla34=16, centernet_3d_dla34=16)
+)
+if GPU:  # 4,000 steps, since runs of up to 3,000 are not compiled
+    _SIZES = dict(reppoints_r50_fpn=2, centernet_r18_dcn=16, triplets_hg104_cornernet=6) | _OTHERS
+    CASES = [Case(name, batch, 4000 * batch, 5000) for name, batch in _SIZES.items()]
+    UNTUNED = [
+        *(Case("reppoints_r50_fpn", batch, 4000 * batch) for batch in (1, 8, 32)),
+        Case("reppoints_r50_fpn", 2, 16_000, scales=((1333, 480), (1333, 960))),
+        *(Case(case.config, *case[1:3], objects=n) for case in CASES[:2] for n in (1, 300)),
+    ]
+else:
+    _TINY = (re.sub(r"(_r50|_hg|_dla).*", "_tiny", name) for name in _OTHERS)
+    CASES = [Case(R18, 8, 32, 64), Case("centernet_r18_dcn", 8, 32, 64)]
+    CASES += [Case(name, 4, 192, 128) for name in _TINY]
+    _SMALL = ((320, 240),)
+    UNTUNED = [
+        Case(R18, 1, 16, scales=_SMALL),
+        Case(R18, 32, 64, scales=((213, 160),)),
+        Case(R18, 2, 16, scales=((400, 160), (400, 300))),
+        *(Case(R18, 2, 16, objects=count, scales=_SMALL) for count in (1, 300)),
+        *(Case("centernet_r18_dcn", 2, 8, objects=count) for count in (1, 300)),
+    ]
 
 
-PAIRS = {
-    "RepPoints R-18": Pair(
-        "reppoints_r18_fpn.py",
-        "reppoints/reppoints-moment_r50_fpn-gn_head-gn_1x_coco.py",
-        {
-            "model.backbone.depth": 18,
-            "model.neck.in_channels": [64, 128, 256, 512],
-            # Stock's own fails on a GPU.
-            **(
-                {"model.train_cfg.init.assigner": dict(_delete_=True, type="CenterBinAssigner")}
-                if timing.GPU
-                else {}
-            ),
-            "custom_imports": dict(imports=["mmdet_points"] if timing.GPU else []),
-        },
-    ),
-    "CenterNet R-18 DCN": Pair(
-        "centernet_r18_dcn.py", "centernet/centernet_r18-dcnv2_8xb16-crop512-140e_coco.py", {}
-    ),
-}
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float
+    log: str
+
+    def rate(self, loop: str, images: int) -> float:
+        """Images a second, by the time of a step in the loop's last line of the log."""
+        steps, seconds = re.findall(rf"Epoch\({loop}\).*\d+/(\d+)\].* time: ([\d.]+)", self.log)[-1]
+        return images / int(steps) / float(seconds)
 
 
-def seconds_and_megabytes(*arguments: object) -> tuple[float, float]:
+def run(*arguments: object) -> Run:
     start = time.perf_counter()
     # Stock gets the allocator settings that our commands make for themselves.
     environment = dict(os.environ, MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(2**40))
     with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(
-            [sys.executable, *map(str, arguments)], stdout=log, stderr=log, env=environment
-        )
+        command = [sys.executable, *map(str, arguments)]
+        process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
         _, status, usage = os.wait4(process.pid, 0)
         log.seek(0)
-        assert status == 0, log.read().decode()[-3000:]
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+        text = log.read().decode()
+    assert status == 0, text[-3000:]
+    return Run(time.perf_counter() - start, usage.ru_maxrss / 1024, text)
 
 
-def write_data(split: Split, folder: Path, count: int) -> None:
-    """`count` images, in every split but the validation of training, which has two."""
-    content = json.loads(split.annotations.read_bytes())
-    (folder / "images").mkdir(parents=True)
-    labelled = {record["image_id"] for record in content["annotations"]}
-    sources = [image for image in content["images"] if image["id"] in labelled]
-    images, records = [], []
-    for index in range(count):
-        image = sources[index % len(sources)]
-        (folder / f"images/{index}.jpg").symlink_to(split.images / image["file_name"])
-        images.append(dict(image, id=index + 1, file_name=f"{index}.jpg"))
-        records += [
-            dict(r, image_id=index + 1)
-            for r in content["annotations"]
-            if r["image_id"] == image["id"]
-        ]
-    for name, last in dict(train=count, val=2, test=count).items():
-        kept = [dict(r, id=i) for i, r in enumerate(records, 1) if r["image_id"] <= last]
-        (folder / f"{name}.json").write_text(
-            json.dumps(dict(content, images=images[:last], annotations=kept))
-        )
+def _commands(case: Case, loop: str, folder: Path) -> tuple[Command | None, Command]:
+    """Stock's, if there is one, and ours."""
+    has_stock = case.config in STOCK
+    stock = [STOCK_TOOLS / f"{loop}.py", folder / "stock.py"]
+    ours = ["-m", "mmdet_points", loop, folder / "ours.py", "--data", folder / "data"]
+    ours += ["--work-dir", folder / loop]
+    if loop == "train":
+        stock += ["--cfg-options", f"load_from={folder / 'stock.pth'}"]
+        ours += ["--epochs", 1, *["--cfg-options", f"load_from={folder / 'ours.pth'}"] * has_stock]
+    else:
+        stock += [folder / "stock.pth"]
+        ours += ["--checkpoint", folder / ("ours.pth" if has_stock else "train/best.pth")]
+        ours += ["--split", "scored" if "_3d" in case.config else "test"]
+    return [*stock, "--work-dir", folder / f"stock_{loop}"] if has_stock else None, ours
 
 
-def prepare(pair: Pair, data: Path, folder: Path, batch_size: int) -> None:
-    """Writes stock.py, stock.pth and ours.pth."""
-    cfg = timing.stock_config(pair.stock)
-    cfg.merge_from_dict(pair.changes)
-    cfg.model.backbone.init_cfg = None
-    cfg.train_cfg.max_epochs, cfg.train_dataloader.batch_size = 1, batch_size
-    cfg.train_dataloader.dataset = cfg.train_dataloader.dataset.get(
-        "dataset", cfg.train_dataloader.dataset
+def _floor_rate(loop: str, folder: Path) -> float:
+    """Timed on one batch, and scaled to the mean pixels of the first hundred."""
+    cfg = adapted(str(folder / "ours.py"), folder / "data").cfg
+    described = cfg.train_dataloader
+    if loop == "test":  # the same images, as they are scored
+        pipeline = cfg.val_dataloader.dataset.pipeline
+        described = dict(cfg.val_dataloader, dataset=dict(described.dataset, pipeline=pipeline))
+    batches = list(itertools.islice(Runner.build_dataloader(described, seed=0), 100))
+    preprocessor, timed = MODELS.build(cfg.model.data_preprocessor), batches[0]
+    pixels = [preprocessor(batch, loop == "train")["inputs"][0, 0].numel() for batch in batches]
+    steps = floor.training_steps if loop == "train" else floor.predictions
+    cost = timing.fastest(
+        steps(cfg, timed), repeats=1 if pixels[0] * len(timed["inputs"]) > 5e5 else 5
     )
-    cfg.test_dataloader, cfg.test_evaluator = (
-        Config(cfg.to_dict())[n] for n in ("test_dataloader", "test_evaluator")
-    )
-    for loop in ("train", "val", "test"):
-        loader = cfg[f"{loop}_dataloader"]
-        loader.dataset.update(
-            data_root=str(data), ann_file=f"{loop}.json", data_prefix=dict(img="images/")
-        )
-        for step in loader.dataset.pipeline:
-            if step.get("scale") == (1333, 800):
-                step.scale = (640, 480)
-        if not timing.GPU:  # they would only take cores from the network
-            loader.update(num_workers=0, persistent_workers=False)
-        if loop != "train":
-            cfg[f"{loop}_evaluator"].ann_file = str(data / f"{loop}.json")
-    if timing.GPU:
-        cfg.optim_wrapper.type = "AmpOptimWrapper"
-    cfg.dump(folder / "stock.py")
-    torch.manual_seed(0)
-    model = MODELS.build(cfg.model)
-    model.init_weights()
-    torch.save(dict(state_dict=model.state_dict(), meta={}), folder / "stock.pth")
-    convert_checkpoint(folder / "stock.pth", Settings(pair.ours, []).cfg, folder / "ours.pth")
+    assert cost is not None
+    return 1000 * len(timed["inputs"]) / (cost.milliseconds * mean(pixels) / pixels[0])
 
 
-def commands(part: str, pair: Pair, data: Path, folder: Path, batch_size: int) -> tuple[list, list]:
-    ours, stock = ["-m", "mmdet_points", part], [folder / "stock.py", folder / "stock.pth"]
-    if part == "predict":
-        flags = ["--no-pictures", "--out-dir", folder / "out"]
-        return ["-c", STOCK_PREDICT, *stock, data, 8 if timing.GPU else 1], [
-            *ours,
-            folder / "ours.pth",
-            data,
-            *flags,
-        ]
-    theirs = [STOCK_TOOLS / f"{part}.py", stock[0], "--work-dir", folder / f"stock_{part}"]
-    ours += [pair.ours, "--data", data, "--work-dir", folder / part]
-    if part == "test":
-        return [*theirs, stock[1]], [*ours, "--checkpoint", folder / "ours.pth", "--split", "test"]
-    flags = [
-        "--epochs",
-        1,
-        "--batch-size",
-        batch_size,
-        "--cfg-options",
-        f"load_from={folder / 'ours.pth'}",
-    ]
-    return [*theirs, "--cfg-options", f"load_from={stock[1]}"], [*ours, *flags]
-
-
-def compare_videos(split: Split, checkpoint: Path, folder: Path) -> None:
-    images = [
-        cv2.resize(cv2.imread(str(p)), (640, 480)) for p in sorted(split.images.iterdir())[:20]
-    ]
-    timing.print_header("Video, with pictures", "Time, s", "Peak, MB")
-    for count in (200, 2000):
-        path = folder / f"{count}.avi"
-        video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 25, (640, 480))
-        for index in range(count):
-            video.write(images[index % len(images)])
-        video.release()
-        costs = seconds_and_megabytes(
-            "-m", "mmdet_points", "predict", checkpoint, path, "--out-dir", folder / "out"
-        )
-        timing.print_row(f"{count} frames", *(f"{cost:.0f}" for cost in costs))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data")
-    parser.add_argument("parts", nargs="*", default=["train", "test", "predict"])
-    parser.add_argument("--images", type=int, default=5000 if timing.GPU else 48)
-    parser.add_argument("--batch-size", type=int, default=8)
-    parser.add_argument("--models", nargs="+", default=list(PAIRS), choices=PAIRS)
-    parser.add_argument(
-        "--video", type=Path, metavar="CHECKPOINT", help="only compare two lengths of video"
-    )
-    arguments = parser.parse_args()
-    timing.set_up()
-    split = find_split(arguments.data, "train")
+def _compared(data: Path, case: Case, loops: Sequence[str]) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
-        if arguments.video:
-            return compare_videos(split, arguments.video, Path(scratch))
-        data = Path(scratch, "data")
-        write_data(split, data, arguments.images)
-        timing.print_header("Whole command", "Stock, s", "Ours, s", "Gain", "Stock, MB", "Ours, MB")
-        for name in arguments.models:
-            pair, folder = PAIRS[name], Path(scratch, name.split()[0])
-            folder.mkdir()
-            prepare(pair, data, folder, arguments.batch_size)
-            runs = [
-                (part, data / "images" if part == "predict" else data, arguments.images)
-                for part in arguments.parts
-            ]
-            runs += [("predict", data / "images/0.jpg", 1)] * ("predict" in arguments.parts)
-            for part, source, count in runs:
-                (stock, stock_memory), (ours, our_memory) = (
-                    seconds_and_megabytes(*command)
-                    for command in commands(part, pair, source, folder, arguments.batch_size)
-                )
-                figures = (
-                    f"{stock:.1f}",
-                    f"{ours:.1f}",
-                    f"{stock / ours:.1f}x",
-                    f"{stock_memory:.0f}",
-                    f"{our_memory:.0f}",
-                )
-                timing.print_row(f"{name}, {part}, {count} images", *figures)
+        folder = Path(scratch)
+        write_data(data, folder / "data", case)
+        write_configs(case, folder)
+        for loop in loops:
+            images = case.images if loop == "train" else case.tested
+            stock, ours = (command and run(*command) for command in _commands(case, loop, folder))
+            times = stock and stock.seconds, ours.seconds
+            rates = stock and stock.rate(loop, images), ours.rate(loop, images)
+            yield (
+                *(f"`{case.config}`", _described(case, loop), *map(figure, times), ratio(*times)),
+                *(*map(figure, (*rates, _floor_rate(loop, folder))), ratio(*rates[::-1])),
+            )
 
 
-if __name__ == "__main__":
-    main()
+def _described(case: Case, loop: str) -> str:
+    if loop == "test":
+        return f"test, {case.tested:,} images"
+    parts = ["train", f"{case.images:,} images", f"batch {case.batch_size}"]
+    parts += [f"short side {' to '.join(str(side) for _, side in case.scales)}"] * bool(case.scales)
+    return ", ".join(parts + [f"{case.objects} in each"] * bool(case.objects))
+
+
+_HEADER = (
+    *("Config", "Command", "Stock, s", "Ours, s", "Gain"),
+    *("Stock, images/s", "Ours, images/s", "Floor, images/s", "Steady gain"),
+)
+
+
+def commands(data: Path) -> Iterator[Row]:
+    timing.require_compiled_mmcv()
+    yield _HEADER
+    for case in CASES:
+        yield from _compared(data, case, ("train", "test"))
+
+
+def untuned(data: Path) -> Iterator[Row]:
+    timing.require_compiled_mmcv()
+    yield _HEADER
+    for case in UNTUNED:
+        yield from _compared(data, case, ("train",))
+
+
+def predicting(data: Path) -> Iterator[Row]:
+    timing.require_compiled_mmcv()
+    yield "Input", "Stock, s", "Ours, s", "Gain", "Stock, MB", "Ours, MB"
+    case = Case(R18, 1, 1, 1000 if GPU else 40)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        write_data(data, folder / "data", case)
+        write_configs(case, folder)
+        for name, source in {f"{case.tested:,} images": "test", "One image": "test/1.jpg"}.items():
+            inputs, models = folder / "data" / source, (folder / "stock.py", folder / "stock.pth")
+            stock = run("-c", STOCK_PREDICT, *models, inputs, 8 if GPU else 1)
+            ours = _predict(folder / "ours.pth", inputs, "--no-pictures")
+            times, memory = (stock.seconds, ours.seconds), (stock.megabytes, ours.megabytes)
+            yield name, *map(figure, times), ratio(*times), *map(figure, memory)
+
+
+def video(data: Path) -> Iterator[Row]:
+    yield "Frames", "Time, s", "Peak, MB"
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        write_data(data, folder / "data", Case("centernet_tiny", 4, 20))
+        run(
+            "-m",
+            "mmdet_points",
+            "train",
+            "centernet_tiny",
+            "--data",
+            folder / "data",
+            "--epochs",
+            1,
+            "--work-dir",
+            folder,
+        )
+        images = [cv2.resize(cv2.imread(str(p)), (640, 480)) for p in folder.glob("data/train/*")]
+        for count in (200, 2000):
+            path = folder / f"{count}.avi"
+            writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 25, (640, 480))
+            for image in itertools.islice(itertools.cycle(images), count):
+                writer.write(image)
+            writer.release()
+            yield f"{count:,}", *map(figure, _predict(folder / "best.pth", path)[:2])
+
+
+def _predict(checkpoint: Path, inputs: Path, *flags: str) -> Run:
+    out = checkpoint.with_name("out")
+    return run("-m", "mmdet_points", "predict", checkpoint, inputs, "--out-dir", out, *flags)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from mmdet.structures import DetDataSample
 from mmdet.structures.bbox import get_box_tensor
 from mmengine.structures import InstanceData
@@ -32,17 +33,17 @@ class GroundTruth(NamedTuple):
 
         def stacked(tensors: list[Tensor]) -> Tensor:
             padded = pad_sequence(tensors, batch_first=True)
-            return send(_widened(padded, max(padded.shape[1], 1)), device)
+            return send(padded if padded.shape[1] else _widened(padded, 1), device)
 
         def carried(kind: str) -> dict[str, Tensor]:
             riders = [getattr(found.bboxes, kind, {}) for found in objects]
             return {name: stacked([rider[name] for rider in riders]) for name in riders[0]}
 
         attributes = carried("attributes")
-        if with_ignored:
-            pairs = zip(objects, samples, strict=True)
-            marks = [torch.arange(len(found)) >= len(s.gt_instances) for found, s in pairs]
-            attributes["is_ignored"] = stacked(marks)
+        if with_ignored:  # they follow the objects
+            counts = torch.tensor([[len(sample.gt_instances)] for sample in samples])
+            slots = torch.arange(max(1, *map(len, objects)))
+            attributes["is_ignored"] = send(slots >= counts, device)
         return cls(
             stacked([get_box_tensor(found.bboxes).float() for found in objects]),
             stacked([found.labels for found in objects]),
@@ -74,8 +75,7 @@ def _with_ignored(sample: DetDataSample) -> InstanceData:
 
 
 def _widened(tensor: Tensor, count: int) -> Tensor:
-    batch, present, *rest = tensor.shape
-    return torch.cat([tensor, tensor.new_zeros(batch, count - present, *rest)], 1)
+    return F.pad(tensor, (0, 0) * (tensor.ndim - 2) + (0, count - tensor.shape[1]))
 
 
 def of_matched(values: Tensor, matches: Tensor, rows: Rows = slice(None)) -> Tensor:

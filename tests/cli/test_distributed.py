@@ -2,9 +2,17 @@ import json
 import shutil
 
 import pytest
+import torch
 
+from benchmarks import rehearsal
 from mmdet_points.engine.checkpoint_format import read_checkpoint
-from tests.helpers import TINY_CONFIGS, copy_with_edits, run_command, run_python
+from tests.helpers import (
+    TINY_CONFIGS,
+    copy_with_edits,
+    needs_current_torch,
+    run_command,
+    run_python,
+)
 
 RUN_EACH = """
 import json, sys
@@ -56,3 +64,28 @@ def test_two_processes_score_as_one_does(on_two_processes, trained, shapes, tmp_
     one, two = (json.loads((tmp_path / n / "metrics.json").read_text()) for n in ("one", "two"))
     assert one["coco/bbox_mAP"] > 0
     assert two == pytest.approx(one, abs=1e-6)
+
+
+@needs_current_torch
+def test_the_traced_step_trains_as_the_eager_one_does(on_two_processes, shapes, tmp_path):
+    """In two processes, with accumulation, a last short batch, validation and a resume."""
+
+    def command(name, *options):
+        return (
+            *("train", "centernet_tiny", "--data", shapes, "--work-dir", name, "--batch-size", 3),
+            *("--epochs", 8, "--cfg-options", "randomness.seed=0", "model.precision=fp32"),
+            *("train_cfg.val_interval=4", "default_hooks.checkpoint.interval=4"),
+            *("optim_wrapper.accumulative_counts=3", "optim_wrapper.optimizer.lr=1e-5", *options),
+        )
+
+    resumed = *command("resumed", *rehearsal.OPTIONS), "--resume", "traced/epoch_4.pth"
+    on_two_processes(command("eager"), command("traced", *rehearsal.OPTIONS), resumed)
+    middle = read_checkpoint(tmp_path / "eager/epoch_4.pth")["state_dict"]
+    moves = {}
+    for name in ("eager", "traced", "resumed"):
+        last = read_checkpoint(tmp_path / name / "epoch_8.pth")["state_dict"]
+        moves[name] = torch.cat([(last[n] - middle[n]).flatten() for n in last if "weight" in n])
+        log = next((tmp_path / name).glob("*/*.log")).read_text()
+        assert ("Not compiling" in log) == (name == "eager")
+    for name in ("traced", "resumed"):
+        assert (moves[name] - moves["eager"]).norm() < 0.02 * moves["eager"].norm()

@@ -1,5 +1,4 @@
 import copy
-import random
 from types import SimpleNamespace
 
 import pytest
@@ -10,7 +9,8 @@ from mmengine.optim import build_optim_wrapper
 from torch._dynamo.testing import CompileCounterWithBackend
 
 from mmdet_points.engine import DeferredRuntimeInfoHook
-from mmdet_points.engine.compile import MAX_SHAPES, CompiledLosses, ShapeBuckets
+from mmdet_points.engine.buckets import ShapeBuckets
+from mmdet_points.engine.compile import CompiledLosses
 from mmdet_points.errors import UserError
 from tests.helpers import (
     TINY_CONFIGS,
@@ -35,26 +35,6 @@ def chosen_buckets():
 
 def crowd(count):
     return make_batch(((96, 128), random_boxes(count, 90)), ((64, 70), []))
-
-
-def test_a_coco_run_needs_few_buckets():
-    rng, buckets = random.Random(0), ShapeBuckets(total_steps=90_000, payback_steps=3000)
-    compiled = 0
-    for _ in range(5000):
-        long = rng.choice([800, 960, 1088, 1088, 1088, 1216, 1216, 1344])
-        shape = (2, 800, long) if rng.random() < 0.75 else (2, long, 800)
-        if bucket := buckets.fit(shape):
-            assert all(padded >= needed for padded, needed in zip(bucket, shape, strict=True))
-            assert bucket[1] * bucket[2] <= 1.25 * 800 * long
-            compiled += 1
-    assert compiled > 0.97 * 5000 and len(buckets.chosen) <= MAX_SHAPES
-
-
-def test_the_last_short_batch_of_each_epoch_is_not_compiled():
-    buckets = ShapeBuckets(total_steps=10_000, payback_steps=3000)
-    for step in range(1, 1000):
-        buckets.fit((8 if step % 28 else 2, 480, 640))
-    assert buckets.chosen == [(8, 480, 640)]
 
 
 @needs_current_torch

@@ -2,10 +2,9 @@ import math
 
 import pytest
 import torch
-from mmdet.models.utils import gaussian_radius, gen_gaussian_target, get_topk_from_heatmap
+from mmdet.models.utils import gaussian_radius, get_topk_from_heatmap
 
 from mmdet_points.models.coders.heatmaps import (
-    Bumps,
     Radius,
     best_cells,
     exact_radius,
@@ -36,32 +35,6 @@ def test_the_exact_radius_is_stocks_and_no_radius_exceeds_the_maps():
     assert Radius("exact", 0.3, round_up=False)(sizes).tolist() == expected
     for radius in (Radius(), Radius("exact", 0.3)):
         assert radius(sizes).max() <= radius.largest(40, 128)
-
-
-@pytest.mark.parametrize(("across", "neighbour"), [(6, 0.486752), (5, 0.606531)])
-def test_worked_gaussian(across, neighbour):
-    bump = Bumps(torch.tensor([[[3, 4]]]), torch.tensor([[2]]), torch.ones(1, 1), 5, across)
-    heat = bump.draw(torch.tensor([[1]]), (1, 2, 8, 9))[0, 1]
-    assert heat[4, 3] == 1 and heat.count_nonzero() == 25
-    assert heat[4, 4] == pytest.approx(neighbour, abs=1e-6)
-    if across == 6:
-        actual = [heat[5, 4], heat[4, 5], heat[6, 5]]
-        assert actual == pytest.approx([0.236928, 0.056135, 0.003151], abs=1e-6)
-
-
-@pytest.mark.parametrize("fixed_shapes", [False, True])
-def test_bumps_equal_stocks_loop(fixed_shapes, monkeypatch):
-    monkeypatch.setattr("mmdet_points.models.coders.heatmaps.may_read", lambda _: not fixed_shapes)
-    cells = (torch.rand(2, 30, 2) * torch.tensor([23, 11])).long()
-    radii, labels = torch.randint(9, (2, 30)), torch.randint(3, (2, 30))
-    is_object = torch.rand(2, 30) < 0.7
-    expected = torch.zeros(2, 3, 11, 23)
-    for image, index in is_object.nonzero().tolist():
-        at = image, index
-        gen_gaussian_target(expected[image, labels[at]], cells[at].tolist(), int(radii[at]))
-    assert_close(
-        Bumps(cells, radii, is_object.float(), 14).draw(labels, expected.shape), expected, 1e-6
-    )
 
 
 def test_peaks_equal_stocks_and_ties_survive():

@@ -9,6 +9,8 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 from mmdet_points.ops import (
+    bumps_kernels,
+    bumps_triton,
     deform_kernels,
     deform_triton,
     pooling_kernels,
@@ -27,6 +29,7 @@ def compile_kernel(kernel, settings, dtype, masked, capability):
     types = dict.fromkeys(SINGLE, "*fp32") | dict(maps="*i32", records="*i8")
     types |= dict.fromkeys(("outputs", "samples", "lanes", "length", "inner"), "i32")
     types |= dict.fromkeys(("plane", "count", "picks"), "i32") | dict(kept="*i64")
+    types |= dict.fromkeys(("height", "width", "channels"), "i32") | dict(squares="*i32")
     types |= dict.fromkeys(("threshold", "sigma", "min_score"), "fp32")
     types |= dict.fromkeys(constants, "constexpr")
     signature = {name: types.get(name, f"*{NAMES[dtype]}") for name in kernel.arg_names}
@@ -61,6 +64,13 @@ def compile_all():
         )
     for capability, method in itertools.product((80, 90), (1, 2)):
         kernel, settings = soft_nms_kernels.pick, dict(soft_nms_triton.SETTINGS, METHOD=method)
+        yield (
+            kernel,
+            torch.float32,
+            compile_kernel(kernel, settings, torch.float32, True, capability),
+        )
+    for capability in (80, 90):
+        kernel, settings = bumps_kernels.draw, dict(bumps_triton.SETTINGS)
         yield (
             kernel,
             torch.float32,
