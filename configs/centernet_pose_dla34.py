@@ -1,4 +1,4 @@
-# The authors start from the weights of centernet_dla34.py: pass them as load_from.
+# The authors start from centernet_dla34.py trained for 230 epochs: pass its weights as load_from.
 _base_ = ["centernet_dla34.py", "_base_/coco_skeleton.py"]
 
 recipe = dict(num_classes=1)

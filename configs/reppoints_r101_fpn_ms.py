@@ -2,6 +2,4 @@
 _base_ = "reppoints_r101_fpn.py"
 
 train_dataloader = _base_.train_dataloader
-train_dataloader.dataset.pipeline[2] = dict(
-    type="RandomResize", scale=[(1600, 400), (1600, 1400)], keep_ratio=True
-)
+train_dataloader.dataset.pipeline[2].update(type="RandomResize", scale=[(1600, 400), (1600, 1400)])

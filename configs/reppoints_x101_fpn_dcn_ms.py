@@ -2,6 +2,4 @@
 _base_ = "reppoints_x101_fpn_dcn.py"
 
 train_dataloader = _base_.train_dataloader
-train_dataloader.dataset.pipeline[2] = dict(
-    type="RandomResize", scale=[(1333, 480), (1333, 960)], keep_ratio=True
-)
+train_dataloader.dataset.pipeline[2].update(type="RandomResize", scale=[(1333, 480), (1333, 960)])
