@@ -235,7 +235,7 @@ def assert_boxes_come_back(round_trip, least_share):
         found = round_trip([box], (480, 640))
         assert len(found) and (found - torch.tensor(box)).abs().max() < 1e-3, box
     annotations = read_annotations(real_data("coco-mini") / "annotations/instances_val.json")
-    corners, returned = torch.from_numpy(annotations.corners()).float(), []
+    corners, returned = torch.from_numpy(annotations.boxes()).float(), []
     for image, objects in list(
         zip(annotations.images, annotations.objects_by_image(), strict=True)
     )[:40]:

@@ -9,6 +9,7 @@ model = dict(
         norm_cfg=dict(type="GN", num_groups=32),
         conv_module_type="dcn",
         contour_points=36,
+        point_base_scale=4,
         loss_cls=dict(type="LogitFocalLoss", alpha=0.25, gamma=2.0),
         loss_vectors=dict(type="CrossIoULoss"),
         stage_weights=(1.0, 2.0),

@@ -8,6 +8,7 @@ model = dict(
     bbox_head=dict(
         type="TripletHead",
         num_classes=80,
+        with_crowds=True,
         loss_heatmap=dict(type="HeatmapFocalLoss"),
         loss_offset=dict(type="SmoothL1Loss", beta=1.0),
         loss_embedding=dict(type="PullPushLoss", pull_weight=0.1, push_weight=0.1),

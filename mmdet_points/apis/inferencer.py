@@ -17,6 +17,7 @@ from mmengine.structures import InstanceData
 
 from ..datasets.kitti import read_camera
 from ..errors import UserError
+from ..models.detections import confident
 from ..visualization.draw import MIN_SCORE, draw_prediction
 from .inputs import Frame, Input, expand, frames
 from .loading import load_detector, pipeline_of
@@ -81,10 +82,8 @@ class Inferencer:
         device = _device(device)
         self.model: Any = load_detector(checkpoint, device)
         self.model.precision, self.model.keeps_heatmaps = precision, heatmaps
-        self.batch_size, self.min_score = (
-            batch_size or (1 if device.type == "cpu" else 8),
-            min_score,
-        )
+        self.batch_size = batch_size or (1 if device.type == "cpu" else 8)
+        self.min_score = min_score
         self.pipeline, self.meta = pipeline_of(self.model.cfg, checkpoint), self.model.dataset_meta
         self.bit_depth = self.model.cfg.get("bit_depth")
         self.threads = 1 if device.type == "cpu" else 8
@@ -114,18 +113,13 @@ class Inferencer:
             with torch.no_grad():
                 samples = iter(self.model.test_step(pseudo_collate(items)) if items else ())
             for frame, item in batch:
-                yield Prediction(
-                    frame, self._confident(next(samples)) if item else _nothing(), self.meta
-                )
+                sample = next(samples) if item else _nothing()
+                sample.pred_instances = confident(sample.pred_instances, self.min_score)
+                yield Prediction(frame, sample, self.meta)
 
     @property
     def is_3d(self) -> bool:
         return self.model.bbox_head.needs_camera
-
-    def _confident(self, sample: DetDataSample) -> DetDataSample:
-        found = sample.pred_instances.cpu()
-        sample.pred_instances = found[(found.scores >= self.min_score).nonzero()[:, 0]]
-        return sample
 
     def _prepared(
         self, stream: Iterator[Frame], calib: Calibration | None

@@ -44,7 +44,9 @@ def pipeline_of(cfg: Config, source: str | Path) -> Compose:
 def load_weights(model: nn.Module, content: Mapping[str, Any], source: str | Path) -> None:
     """Loads all weights or none. mmengine would warn, and go on with random ones."""
     given, needed = weights_of(content), model.state_dict()
-    problems = [f"{name} is not in the model" for name in given if name not in needed]
+    # Some of mmdet's published files still hold their preprocessor's constants.
+    spare = [n for n in given if n not in needed and not n.startswith("data_preprocessor.")]
+    problems = [f"{name} is not in the model" for name in spare]
     for name, value in needed.items():
         if name not in given:
             if not name.endswith("num_batches_tracked"):

@@ -29,10 +29,10 @@ class WholePrediction(nn.Module):
         """Also gives the best proposals, however weak, so that there is something to check."""
         head, preprocessor = self.detector.bbox_head, self.detector.data_preprocessor
         pixels = self._resampled(images.permute(0, 3, 1, 2).float())
-        (height, width), (top, left) = preprocessor.placement(pixels.shape[2:], training=False)
-        pixels = (pixels.flip(1) if preprocessor.bgr_to_rgb else pixels) - preprocessor.pad_colour
+        (height, width), (left, top) = preprocessor.placement(pixels.shape[2:], training=False)
+        pixels = (pixels.flip(1) if preprocessor.bgr_to_rgb else pixels) - preprocessor.pad_color
         margins = left, width - left - pixels.shape[3], top, height - top - pixels.shape[2]
-        canvas = F.pad(pixels, margins) + (preprocessor.pad_colour - preprocessor.mean)
+        canvas = F.pad(pixels, margins) + (preprocessor.pad_color - preprocessor.mean)
         proposals = self.detector.tensor_proposals(canvas / preprocessor.std)
         meta = dict(self.meta, pad_origin=(left, top), camera=cameras)
         checked = best({name: proposals[name] for name in ("scores", "bboxes")}, CHECKED_PROPOSALS)

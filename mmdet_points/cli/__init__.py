@@ -26,9 +26,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 def _explained(error: Exception) -> str | None:
     """For what the user can mend: the input, the machine or the config. Else it is our fault."""
     if isinstance(error, UserError):
-        return (
-            str(error).rpartition("UserError: ")[2].strip()
-        )  # a worker's comes with its traceback
+        # A worker's comes with its traceback.
+        return str(error).rpartition("UserError: ")[2].strip()
     if isinstance(error, OSError) and error.errno:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     callers = {frame.name for frame in traceback.extract_tb(error.__traceback__)}

@@ -29,7 +29,7 @@ def fit_to_data(settings: Settings, loops: Sequence[str]) -> None:
     _use(settings, skeleton)
     share_skeleton(settings, loops)
     if settings.get("val_evaluator.keypoint_min_area") and skeleton is not None:
-        areas = poses.boxes[list(poses.keypoints), 2:].prod(1)
+        areas = poses.xywh[list(poses.keypoints), 2:].prod(1)
         if (areas <= settings.get("val_evaluator.keypoint_min_area")).mean() > 0.05:
             _keep_small_poses(settings)
 
@@ -94,11 +94,8 @@ def _use(settings: Settings, skeleton: Skeleton | None) -> None:
 
 def share_skeleton(settings: Settings, loops: Sequence[str]) -> None:
     """Tells the data sets and the evaluators the head's tasks and skeleton."""
-    head, tasks, skeleton = (
-        settings.get(HEAD),
-        tasks_of(settings),
-        settings.get(_skeleton_key(settings)),
-    )
+    head, tasks = settings.get(HEAD), tasks_of(settings)
+    skeleton = settings.get(_skeleton_key(settings))
     for loop in loops if tasks else ():
         key = dataset_key(settings, loop)
         is_ours = loop == "train" or settings.get(f"{loop}_evaluator.type") == "PointCocoMetric"

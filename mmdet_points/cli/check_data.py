@@ -10,8 +10,8 @@ from ..datasets import Annotations, read_annotations
 from ..datasets.images import checked_images
 from ..datasets.layout import find_annotations, find_images
 from ..errors import UserError
-from ..evaluation.bounds import Sizes, contour_bound, keypoint_bound
-from ..evaluation.scoring import Scores
+from ..evaluation.bounds import contour_bound, keypoint_bound
+from ..evaluation.scoring import Scores, Shapes
 from ..geometry.landmarks import LANDMARKS
 from ..models.coders.lsnet import MIN_CONTOUR_POINTS
 from . import check_targets
@@ -70,25 +70,21 @@ def _print_scores(arguments: Namespace) -> None:
     path, keypoints = find_annotations(arguments.data, arguments.split or "val")
     if counts := arguments.contour_points:
         annotations = _described(path)
-        bound = partial(contour_bound, annotations, _sizes(annotations, "segm", arguments))
+        bound = partial(contour_bound, annotations, _shapes(annotations, "segm", arguments))
         _print_bounds("contour points", "mask", counts, bound)
     if errors := arguments.keypoint_noise:
-        poses, settings = (
-            _described(keypoints or path),
-            Settings(arguments.config, arguments.cfg_options),
-        )
+        poses = _described(keypoints or path)
+        settings = Settings(arguments.config, arguments.cfg_options)
         if "keypoints" not in tasks_of(settings):  # a pose config knows COCO's sigmas
             settings = Settings("lsnet_pose_r50_fpn.py", arguments.cfg_options)
-        sizes, sigmas = (
-            _sizes(poses, "keypoints", arguments),
-            skeleton_for(settings, poses)["sigmas"],
-        )
+        shapes = _shapes(poses, "keypoints", arguments)
+        sigmas = skeleton_for(settings, poses)["sigmas"]
         print(f"Sigmas: {sigmas}")
-        bound = partial(keypoint_bound, poses, sizes, sigmas=sigmas)
+        bound = partial(keypoint_bound, poses, shapes, sigmas=sigmas)
         _print_bounds("error, pixels", "keypoint", errors, bound)
 
 
-def _sizes(annotations: Annotations, task: str, arguments: Namespace) -> Sizes:
+def _shapes(annotations: Annotations, task: str, arguments: Namespace) -> Shapes:
     """Where the file states all sizes, the images need not be there."""
     if task not in annotations.labelled:
         raise UserError(f"{annotations.path} has no labels for {task}.")

@@ -11,6 +11,7 @@ from mmengine.dist import is_main_process
 from ..engine.checkpoint_format import KEY, classes_of, read_checkpoint
 from ..engine.checkpoints import BEST
 from ..errors import UserError
+from ..stack.files import absolute
 from . import work_dirs
 from .settings import Settings
 
@@ -45,11 +46,13 @@ def chosen_work_dir(settings: Settings, arguments: Namespace) -> Path | None:
 def resume(settings: Settings, arguments: Namespace, work_dir: Path | None) -> list[str] | None:
     """Returns the checkpoint's classes, if the run is to go on from one."""
     source = None if arguments.resume in (None, "auto") else Path(arguments.resume)
-    if work_dir is not None and arguments.resume == "auto":
-        source = work_dirs.last_checkpoint(work_dir)
+    own = [] if work_dir is None else [_checkpoint_folder(settings, work_dir), work_dir]
+    if own and arguments.resume == "auto":
+        source = work_dirs.last_checkpoint(own[0])
     settings.cfg.resume = source is not None
-    if work_dir is not None and not (source and source.resolve().parent == work_dir.resolve()):
-        work_dirs.require_no_checkpoints(work_dir, resuming=bool(arguments.resume))
+    is_in_place = source and source.resolve().parent in [folder.resolve() for folder in own]
+    for folder in () if is_in_place else own:
+        work_dirs.require_no_checkpoints(folder, resuming=bool(arguments.resume))
     if source is None:
         if arguments.resume:
             print(f"{work_dir} holds no checkpoint yet, so the run starts afresh.", flush=True)
@@ -66,6 +69,13 @@ def resume(settings: Settings, arguments: Namespace, work_dir: Path | None) -> l
     settings.override(arguments.cfg_options)
     settings.cfg.update(resume=True, load_from=str(source), held_out=trained.get("held_out"))
     return classes_of(checkpoint)
+
+
+def _checkpoint_folder(settings: Settings, work_dir: Path) -> Path:
+    """Where mmengine's hook writes."""
+    elsewhere = settings.get("default_hooks.checkpoint.out_dir")
+    is_local = elsewhere and "://" not in elsewhere and elsewhere != str(absolute(work_dir))
+    return Path(elsewhere, absolute(work_dir).name) if is_local else work_dir
 
 
 def _recall(command: dict[str, Any], arguments: Namespace) -> None:

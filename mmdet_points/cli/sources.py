@@ -50,10 +50,8 @@ def use_for_testing(
 
 def fit_bit_depth(settings: Settings, loops: Sequence[str], known: int | None) -> None:
     """Scales all 16-bit images alike, by the bits that a sample of the first loop's use."""
-    found, keys = (
-        annotations_of(settings, loops[0]),
-        [dataset_key(settings, loop) for loop in loops],
-    )
+    found = annotations_of(settings, loops[0])
+    keys = [dataset_key(settings, loop) for loop in loops]
     if found is None or settings.get(f"{keys[0]}.type") != "PointCocoDataset":
         return
     folder = Folder(_image_folder(settings, loops[0]))

@@ -8,11 +8,11 @@ from mmengine.dataset import pseudo_collate
 from mmengine.runner import Runner
 
 from ..apis import load_weights
-from ..datasets.pixels import read_image, write_image
+from ..datasets.pixels import write_image
 from ..engine.checkpoint_format import read_checkpoint
 from ..engine.checkpoints import BEST
 from ..stack.distributed import unwrapped
-from ..visualization import draw_prediction, sheet_of
+from ..visualization import draw_scored, sheet_of
 from ..visualization.curves import plot_curves
 
 _SHOWN = 6
@@ -30,8 +30,7 @@ def write(runner: Runner) -> None:
     for index in np.unique(np.linspace(0, len(dataset) - 1, _SHOWN).astype(int)).tolist():
         with torch.no_grad():
             (sample,) = model.test_step(pseudo_collate([dataset[index]]))
-        image = read_image(sample.img_path, sample.ori_shape[1::-1])
-        pictures.append(draw_prediction(image, sample, dataset.metainfo))
+        pictures.append(draw_scored(sample, dataset.metainfo, runner.cfg.get("bit_depth")))
     height, width = pictures[0].shape[:2]
     columns = 1 if width > 2.5 * height else 3
     write_image(work_dir / "predictions.jpg", sheet_of(pictures, columns, 1920 // columns))

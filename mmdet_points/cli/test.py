@@ -10,7 +10,7 @@ from ..apis import load_weights
 from ..engine.checkpoint_format import KEY, classes_of, read_checkpoint
 from ..errors import UserError
 from ..stack.distributed import unwrapped
-from . import adapt_data, adapt_metrics, adapt_tasks, running, sources, work_dirs
+from . import adapt_data, adapt_loaders, adapt_metrics, adapt_tasks, running, sources, work_dirs
 from .settings import Settings
 
 
@@ -21,7 +21,8 @@ def run(arguments: Namespace) -> None:
     settings = running.start(arguments)
     checkpoint = read_checkpoint(source)
     configure(settings, arguments, checkpoint)
-    work_dir = Path(arguments.work_dir or work_dirs.new_work_dir(f"{settings.name}_test"))
+    named = arguments.work_dir or settings.cfg.get("work_dir")
+    work_dir = Path(named or work_dirs.new_work_dir(f"{settings.name}_test"))
     settings.cfg.work_dir = str(work_dir)
 
     runner = running.build_runner(settings)
@@ -62,14 +63,14 @@ def configure(settings: Settings, arguments: Namespace, checkpoint: dict[str, An
         adapt_data.score_against_own_file(settings, "test")
     # mmdet's tools expect a pickle in the data set's order.
     if not (arguments.tta or str(arguments.out).endswith(adapt_metrics.PICKLES)):
-        running.batch_for_scoring(settings, "test")
+        adapt_loaders.batch_for_scoring(settings, "test")
     if arguments.batch_size:
         settings.adapt("test_dataloader.batch_size", arguments.batch_size, "--batch-size")
     adapt_metrics.choose(settings, arguments.eval, arguments.out)
     if arguments.show_dir:
         settings.add_hook("DrawPredictionsHook", out_dir=arguments.show_dir)
     running.use_precision(settings, arguments, "test")
-    running.fit_loaders(settings, ["test"])
+    adapt_loaders.fit_loaders(settings, ["test"])
     if arguments.tta:
         key = adapt_data.dataset_key(settings, "test") or "test_dataloader.dataset"
         if "tta_model" not in cfg or "tta_pipeline" not in cfg:

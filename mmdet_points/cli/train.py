@@ -7,6 +7,7 @@ from ..engine.checkpoints import BEST
 from ..errors import UserError
 from . import (
     adapt_data,
+    adapt_loaders,
     adapt_schedule,
     adapt_tasks,
     resuming,
@@ -70,8 +71,8 @@ def configure(settings: Settings, arguments: Namespace) -> list[str] | None:
         settings.adapt("auto_scale_lr.enable", True, "--auto-scale-lr")
 
     running.use_precision(settings, arguments, "train")
-    running.fit_loaders(settings, loops)
-    running.batch_for_scoring(settings, "val")
+    adapt_loaders.fit_loaders(settings, loops)
+    adapt_loaders.batch_for_scoring(settings, "val")
     _guard_checkpoints(settings)
     if arguments.no_compile:
         cfg.custom_hooks = [hook for hook in cfg.custom_hooks if hook["type"] != "CompileHook"]

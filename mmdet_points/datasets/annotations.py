@@ -1,12 +1,12 @@
 """The one reader of annotations. Training and evaluation both use it, so they cannot disagree."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from pathlib import Path
 
 from ..errors import UserError
 from .coco_json import read_coco
-from .kitti import is_kitti, read_split
+from .kitti import frames_folder, is_kitti, read_split
 from .records import Annotations
 
 
@@ -18,15 +18,27 @@ def read_annotations(path: str | Path, tasks: Collection[str] = ()) -> Annotatio
     """
     path = Path(path).absolute()
     if is_kitti(path) and path.exists():
-        return read_split(path)
+        folder = frames_folder(path)
+        files = path, *folder.glob("label_2/*"), *folder.glob("calib/*"), *folder.glob("image_2")
+        return _cached_kitti(path, _version(files))
     if not path.is_file():
         raise UserError(
             f"There is no annotation file at {path}. Pass --data a folder or a COCO JSON file."
         )
-    stat, with_masks = path.stat(), "bbox" in tasks or "segm" in tasks
-    return _cached(path, with_masks, "keypoints" in tasks, stat.st_mtime_ns, stat.st_size)
+    with_masks = "bbox" in tasks or "segm" in tasks
+    return _cached_coco(path, with_masks, "keypoints" in tasks, _version([path]))
+
+
+def _version(files: Iterable[Path]) -> int:
+    stats = ((file.name, file.stat()) for file in files if file.exists())
+    return hash(frozenset((name, stat.st_mtime_ns, stat.st_size) for name, stat in stats))
 
 
 @lru_cache(maxsize=4)  # the command line, the data set and the metric each ask
-def _cached(path: Path, with_masks: bool, with_keypoints: bool, *version: int) -> Annotations:
+def _cached_coco(path: Path, with_masks: bool, with_keypoints: bool, version: int) -> Annotations:
     return read_coco(path, with_masks, with_keypoints)
+
+
+@lru_cache(maxsize=4)
+def _cached_kitti(path: Path, version: int) -> Annotations:
+    return read_split(path)

@@ -48,15 +48,16 @@ def read_coco(path: Path, with_masks: bool, with_keypoints: bool) -> Annotations
     problems, rows = Problems(path), array("d")
     for number, record in enumerate(records):
         try:
-            image, category = (
-                _row(image_rows, record, "image_id"),
-                _row(class_rows, record, "category_id"),
+            image = _row(image_rows, record, "image_id")
+            category = _row(class_rows, record, "category_id")
+            area, marks = (
+                float(record.get("area") or 0),
+                (_is_crowd(record), _is_set(record, "ignore")),
             )
-            area, crowd = float(record.get("area") or 0), _is_crowd(record)
-            rows.extend((number, image, category, *_box(record, problems, number), area, crowd))
+            rows.extend((number, image, category, *_box(record, problems, number), area, *marks))
         except _MALFORMED as error:
             problems.add(_UNUSABLE, [_case(number, error)])
-    table = _with_usable_boxes(np.frombuffer(rows).reshape(-1, 9), problems)
+    table = _with_usable_boxes(np.frombuffer(rows).reshape(-1, 10), problems)
     problems.require_few(len(records), _UNUSABLE)
     table = table[table[:, 1].argsort(kind="stable")]
     numbers, image_indices, category_rows = table[:, :3].astype(np.int64).T
@@ -89,6 +90,10 @@ def read_coco(path: Path, with_masks: bool, with_keypoints: bool) -> Annotations
     _compare_with_masks(boxes, {i: masks[i] for i in first if i in masks}, numbers, problems)
     _compare_with_images(boxes, listed_images, image_indices, numbers, problems)
 
+    is_untrained = table[:, 9] > 0
+    kind = "annotations are marked `ignore`, and as in stock are scored but not trained on"
+    problems.add(kind, map(_case, numbers[is_untrained]))
+
     classes, category_ids, class_indices = _classes(listed_classes, category_rows)
     return Annotations(
         path=path,
@@ -97,9 +102,10 @@ def read_coco(path: Path, with_masks: bool, with_keypoints: bool) -> Annotations
         images=tuple(listed_images),
         image_indices=image_indices,
         class_indices=class_indices,
-        boxes=boxes,
+        xywh=boxes,
         areas=np.where((areas > 0) & np.isfinite(areas), areas, boxes[:, 2] * boxes[:, 3]),
         crowds=_crowds(table[:, 8], problems),
+        is_untrained=is_untrained,
         problems=problems,
         masks=masks if with_masks else {},
         keypoints=keypoints,
@@ -192,8 +198,12 @@ def _box(record: dict[str, Any], problems: Problems, number: int) -> Sequence[fl
 _CROWD, _CROWD_FOR_CVAT = 1, 2
 
 
+def _is_set(record: dict[str, Any], flag: str) -> bool:
+    return bool(value := record.get(flag)) and str(value).lower() not in ("0", "false")
+
+
 def _is_crowd(record: dict[str, Any]) -> int:
-    if str(record.get("iscrowd") or 0).lower() in ("0", "false"):
+    if not _is_set(record, "iscrowd"):
         return 0
     is_cvat = isinstance(record.get("attributes"), dict) and "occluded" in record["attributes"]
     return _CROWD_FOR_CVAT if is_cvat and "is_run_lengths" in record else _CROWD
@@ -253,9 +263,8 @@ def _compare_with_images(
         [min(side, MAX_COORDINATE) for side in i.size or [MAX_COORDINATE] * 2] for i in images
     ]
     sizes = np.array(limits).reshape(-1, 2)[owners]
-    is_outside = ((boxes[:, :2] < -0.1 * sizes) | (boxes[:, :2] + boxes[:, 2:] > 1.1 * sizes)).any(
-        1
-    )
+    starts, ends = boxes[:, :2], boxes[:, :2] + boxes[:, 2:]
+    is_outside = ((starts < -0.1 * sizes) | (ends > 1.1 * sizes)).any(1)
     kind = "boxes reach far beyond their images (a bbox is x, y, width and height, in pixels)"
     problems.add(kind, map(_case, numbers[is_outside]))
 

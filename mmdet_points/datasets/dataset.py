@@ -60,7 +60,7 @@ class PointCocoDataset(BaseDetDataset):
         if self.neutral_regions and isinstance(annotations, KittiAnnotations):
             annotations = annotations.with_neutral_regions(classes)
         self._check_classes(annotations, classes)
-        labels = annotations.labels_for(classes)
+        labels = np.where(annotations.is_untrained, -1, annotations.labels_for(classes))
         if not annotations.images:
             raise UserError(f"{annotations.path} lists no images.")
         if not self.test_mode and not ((labels >= 0) & ~annotations.crowds).any():
@@ -71,9 +71,9 @@ class PointCocoDataset(BaseDetDataset):
         files = checked_images(
             [annotations.images[row] for row in rows], Path(self.data_prefix["img"])
         )
-        self._metainfo["image_size"] = mode([file.size for file in files if file] or [None])
+        self.image_size = mode([file.size for file in files if file] or [None])
         landmarks, mirror_orders = self._landmarks(annotations)
-        columns = (c.tolist() for c in (annotations.corners(), labels, annotations.crowds))
+        columns = (c.tolist() for c in (annotations.boxes(), labels, annotations.crowds))
         instances = [
             dict(bbox=box, bbox_label=label, ignore_flag=crowd)
             for box, label, crowd in zip(*columns, strict=True)

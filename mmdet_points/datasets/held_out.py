@@ -34,7 +34,7 @@ def _name_hashes(annotations: Annotations) -> np.ndarray:
 def _marks(annotations: Annotations) -> np.ndarray:
     """One for each image's first object. Names alone would not do: many sets have a 0001.jpg."""
     images, firsts = np.unique(annotations.image_indices, return_index=True)
-    pairs = zip(images.tolist(), annotations.boxes[firsts].round().tolist(), strict=True)
+    pairs = zip(images.tolist(), annotations.xywh[firsts].round().tolist(), strict=True)
     return _hashes(f"{annotations.images[image].file_name}{box}" for image, box in pairs)
 
 

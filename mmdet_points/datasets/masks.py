@@ -77,11 +77,11 @@ def outlines_of(mask: Mask) -> list[np.ndarray]:
     return [ring[:, ::-1] for ring in trace_mask(pycocotools.mask.decode(mask).T)]
 
 
-def rle_of(mask: Mask, size: Sequence[int]) -> Rle:
-    """For an image of this height and width. Polygons go to run lengths with no bitmap."""
+def rle_of(mask: Mask, shape: Sequence[int]) -> Rle:
+    """Polygons go to run lengths with no bitmap."""
     if isinstance(mask, dict):
         return mask
-    parts = pycocotools.mask.frPyObjects([part.ravel().tolist() for part in mask], *size)
+    parts = pycocotools.mask.frPyObjects([part.ravel().tolist() for part in mask], *shape)
     return _as_text(pycocotools.mask.merge(parts))
 
 

@@ -34,9 +34,10 @@ class Annotations:
     images: tuple[Image, ...]
     image_indices: np.ndarray  # (N,), into `images`
     class_indices: np.ndarray  # (N,), into `classes`
-    boxes: np.ndarray  # (N, 4), as (x, y, width, height)
+    xywh: np.ndarray  # (N, 4), exactly as COCO states and scores them
     areas: np.ndarray  # (N,)
     crowds: np.ndarray  # (N,)
+    is_untrained: np.ndarray  # (N,): scored, but not trained on
     problems: Problems
     # The rest is read only on request. Masks and keypoints are by object, for those that have them.
     masks: dict[int, Mask]
@@ -46,14 +47,14 @@ class Annotations:
     @property
     def labelled(self) -> set[str]:
         """The tasks that the file has labels for."""
-        counts = dict(bbox=len(self.boxes), segm=len(self.masks), keypoints=len(self.keypoints))
+        counts = dict(bbox=len(self.xywh), segm=len(self.masks), keypoints=len(self.keypoints))
         return {task for task, count in counts.items() if count}
 
     def summary(self) -> str:
         classes = self.default_classes()
         counts = {
             "images": len(self.images),
-            "objects": len(self.boxes),
+            "objects": len(self.xywh),
             "masks": len(self.masks),
             "poses": len(self.keypoints),
         }
@@ -69,15 +70,14 @@ class Annotations:
         """For `LoadCuboids`, where the format has them."""
         return {}
 
-    def corners(self) -> np.ndarray:
+    def boxes(self) -> np.ndarray:
         """(N, 4), as (x1, y1, x2, y2)."""
-        return np.column_stack([self.boxes[:, :2], self.boxes[:, :2] + self.boxes[:, 2:]])
+        return np.column_stack([self.xywh[:, :2], self.xywh[:, :2] + self.xywh[:, 2:]])
 
     def identity(self, index: int) -> tuple[Any, ...]:
         """What tells an object in another file on the same images: tools renumber annotations."""
-        return id_key(self.images[self.image_indices[index]].id), *self.boxes[index].round(
-            1
-        ).tolist()
+        image = self.images[self.image_indices[index]]
+        return id_key(image.id), *self.xywh[index].round(1).tolist()
 
     def warn(self, message: str) -> None:
         print_log(f"{self.path}: {message}.", "current", logging.WARNING)
@@ -99,10 +99,8 @@ class Annotations:
 
     def detection_limit(self, task: str = "bbox") -> int:
         """COCO's limit for an image, or for denser data one that leaves room for mistakes."""
-        usual, most = (
-            20 if task == "keypoints" else 100,
-            int(self.objects_an_image(task).max(initial=0)),
-        )
+        usual = 20 if task == "keypoints" else 100
+        most = int(self.objects_an_image(task).max(initial=0))
         return usual if most <= usual else usual * math.ceil(1.5 * most / usual)
 
     def objects_by_image(self) -> list[range]:

@@ -91,22 +91,22 @@ def _clutter(rng: Generator) -> np.ndarray:
     for _ in range(rng.integers(8, 20)):
         start = rng.integers(0, (WIDTH, HEIGHT)).tolist()
         end = (start + rng.integers(-70, 70, 2)).tolist()
-        colour, thickness = rng.integers(0, 220, 3).tolist(), int(rng.integers(1, 3))
+        color, thickness = rng.integers(0, 220, 3).tolist(), int(rng.integers(1, 3))
         kind = rng.integers(3)
         if kind == 0:
-            cv2.circle(picture, start, int(rng.integers(3, 25)), colour, thickness, cv2.LINE_AA)
+            cv2.circle(picture, start, int(rng.integers(3, 25)), color, thickness, cv2.LINE_AA)
         else:
             draw: Any = cv2.line if kind == 1 else cv2.rectangle
-            draw(picture, start, end, colour, thickness, cv2.LINE_AA)
+            draw(picture, start, end, color, thickness, cv2.LINE_AA)
     return picture
 
 
 def _paint(rng: Generator, picture: np.ndarray, mask: np.ndarray) -> None:
-    colour = rng.permutation([rng.integers(190, 256), *rng.integers(40, 256, 2)])
+    color = rng.permutation([rng.integers(190, 256), *rng.integers(40, 256, 2)])
     rows, columns = mask.nonzero()
     slope = rng.uniform(-0.4, 0.4, 2)
     shade = (rows - rows.mean()) * slope[0] + (columns - columns.mean()) * slope[1]
-    picture[rows, columns] = (colour + shade[:, None]).clip(0, 255)
+    picture[rows, columns] = (color + shade[:, None]).clip(0, 255)
 
 
 def _heading(angle: Any) -> np.ndarray:

@@ -60,9 +60,9 @@ def _scene(rng: Generator) -> tuple[np.ndarray, list[str]]:
 
 
 def _paint(rng: Generator, picture: np.ndarray, corners: np.ndarray, pixels: np.ndarray) -> None:
-    colour = rng.permutation([255, *rng.integers(60, 256, 2)])
+    color = rng.permutation([255, *rng.integers(60, 256, 2)])
     for face, brightness in _FACES.items():
         middle = corners[list(face)].mean(0)
         if (middle - corners.mean(0)) @ middle < 0:  # it is turned to the camera
             outline = (16 * (pixels[list(face)] - 0.5)).round().astype(np.int32)
-            cv2.fillConvexPoly(picture, outline, (colour * brightness).tolist(), cv2.LINE_AA, 4)
+            cv2.fillConvexPoly(picture, outline, (color * brightness).tolist(), cv2.LINE_AA, 4)

@@ -99,7 +99,9 @@ class PointCheckpointHook(Hook):
             raise UserError(
                 f"{spoilt[0]} is no longer finite, so no checkpoint is written. Lower the rate."
             )
-        checkpoint[KEY] = describe(runner.cfg.to_dict(), checkpoint["meta"].get("dataset_meta", {}))
+        size = _image_size(runner.train_dataloader.dataset)
+        known = dict(checkpoint["meta"].get("dataset_meta", {}), image_size=size)
+        checkpoint[KEY] = describe(runner.cfg.to_dict(), known)
         checkpoint["meta"] = plain(checkpoint["meta"])
         checkpoint["message_hub"] = plain(without_log_history(checkpoint["message_hub"]))
 
@@ -122,3 +124,9 @@ class PointCheckpointHook(Hook):
             for state in checkpoint.get("param_schedulers", ()):
                 if not state.get("by_epoch"):
                     state["_global_step"] = steps
+
+
+def _image_size(dataset: Any) -> tuple[int, int] | None:
+    """Within mmengine's wrappers, that of the first data set."""
+    inner = getattr(dataset, "datasets", None) or [getattr(dataset, "dataset", None)]
+    return getattr(dataset, "image_size", None) if inner[0] is None else _image_size(inner[0])

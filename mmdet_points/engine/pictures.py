@@ -8,10 +8,10 @@ from mmengine.dist import barrier
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from ..datasets.pixels import read_image, write_image
+from ..datasets.pixels import write_image
 from ..stack.distributed import unwrapped
 from ..stack.files import absolute
-from ..visualization import draw_prediction
+from ..visualization import draw_scored
 from ..visualization.paths import picture_paths, sign
 
 
@@ -38,7 +38,6 @@ class DrawPredictionsHook(Hook):
         outputs: Sequence[DetDataSample] = (),
     ) -> None:
         for sample in outputs:
-            image = read_image(sample.img_path, sample.ori_shape[1::-1])
             target = self.targets[absolute(sample.img_path)]
-            write_image(target, draw_prediction(image, sample, self.meta))
+            write_image(target, draw_scored(sample, self.meta, runner.cfg.get("bit_depth")))
             sign(target)

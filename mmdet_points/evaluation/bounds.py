@@ -9,23 +9,21 @@ from ..datasets import Annotations
 from ..datasets.landmarks import landmarks_of
 from ..datasets.masks import rle_of
 from .results import Result
-from .scoring import Scores, score
-
-Sizes = Mapping[Any, Sequence[int]]
+from .scoring import Scores, Shapes, score
 
 
-def contour_bound(annotations: Annotations, sizes: Sizes, count: int) -> Scores:
+def contour_bound(annotations: Annotations, shapes: Shapes, count: int) -> Scores:
     """The mask scores of a model that predicts each object's `count` contour points exactly."""
     contours = landmarks_of(annotations, ["segm"], count)["contours"][..., :2]
     results = [
-        dict(result, segmentation=rle_of([contours[index]], sizes[result["image_id"]]))
+        dict(result, segmentation=rle_of([contours[index]], shapes[result["image_id"]]))
         for index, result in _perfect(annotations, annotations.masks)
     ]
-    return score("segm", annotations, annotations.classes, results, sizes)
+    return score("segm", annotations, annotations.classes, results, shapes)
 
 
 def keypoint_bound(
-    annotations: Annotations, sizes: Sizes, error: float, sigmas: Sequence[float]
+    annotations: Annotations, shapes: Shapes, error: float, sigmas: Sequence[float]
 ) -> Scores:
     """The keypoint scores of a model that misses every joint by `error` pixels."""
     results = [
@@ -35,7 +33,7 @@ def keypoint_bound(
         )
         for index, result in _perfect(annotations, annotations.keypoints)
     ]
-    return score("keypoints", annotations, annotations.classes, results, sizes, sigmas)
+    return score("keypoints", annotations, annotations.classes, results, shapes, sigmas)
 
 
 def _perfect(annotations: Annotations, labelled: Mapping[int, Any]) -> list[tuple[int, Result]]:

@@ -42,11 +42,8 @@ class PointCocoMetric(BaseMetric):
         **base: Any,
     ) -> None:
         super().__init__(**base)
-        self.keypoint_min_area, self.classwise, self.json_file = (
-            keypoint_min_area,
-            classwise,
-            json_file,
-        )
+        self.keypoint_min_area = keypoint_min_area
+        self.classwise, self.json_file = classwise, json_file
         asked = list(dict.fromkeys([metric] if isinstance(metric, str) else metric or predicted))
         if impossible := [task for task in asked if task not in predicted]:
             raise UserError(
@@ -82,17 +79,17 @@ class PointCocoMetric(BaseMetric):
         results = results_of(sample, task, self.keypoint_min_area)
         return [result for result in results if classes[result["label"]] in jointed]
 
-    def sizes_of(self, results: list[tuple[Any, ...]]) -> dict[Any, Sequence[int]]:
-        sizes = {image_id: size for image_id, size, _ in results}
-        if foreign := sizes.keys() - {image.id for image in self.main.images}:
+    def shapes_of(self, results: list[tuple[Any, ...]]) -> dict[Any, Sequence[int]]:
+        shapes = {image_id: shape for image_id, shape, _ in results}
+        if foreign := shapes.keys() - {image.id for image in self.main.images}:
             raise UserError(
                 f"The evaluator's {self.main.path} has no image {foreign.pop()!r}: "
                 "its ann_file must be that of the data set."
             )
-        return sizes
+        return shapes
 
     def compute_metrics(self, results: list[tuple[Any, ...]]) -> dict[str, float]:
-        metrics, sizes = {}, self.sizes_of(results)
+        metrics, shapes = {}, self.shapes_of(results)
         for task in self.tasks:
             found = [result for _, _, by_task in results for result in by_task[task]]
             if self.json_file:
@@ -100,7 +97,7 @@ class PointCocoMetric(BaseMetric):
             if task in self.scored:
                 sigmas = sigmas_of(self._skeleton) if task == "keypoints" else ()
                 scores = score(
-                    task, self.files[task], self.dataset_meta["classes"], found, sizes, sigmas
+                    task, self.files[task], self.dataset_meta["classes"], found, shapes, sigmas
                 )
                 metrics.update({f"{task}_{name}": value for name, value in scores.summary.items()})
                 if self.classwise:

@@ -21,7 +21,7 @@ class FalseDiscoveryMetric(PointCocoMetric):
     def compute_metrics(self, results: list[tuple[Any, ...]]) -> dict[str, float]:
         found = [result for _, _, by_task in results for result in by_task["bbox"]]
         rates = false_discovery(
-            self.main, self.dataset_meta["classes"], found, self.sizes_of(results)
+            self.main, self.dataset_meta["classes"], found, self.shapes_of(results)
         )
         if self.classwise:
             cells = ["-" if rate < 0 else f"{100 * rate:.1f}%" for rate in rates.values()]

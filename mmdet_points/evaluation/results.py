@@ -22,8 +22,8 @@ def results_of(sample: Mapping[str, Any], task: str, min_area: float = 0) -> lis
         field, boxes = "bbox", found["bboxes"]
         values = np.column_stack([boxes[:, :2], box_sizes(boxes)]).tolist()
     elif task == "segm":
-        field, size = "segmentation", sample["ori_shape"][:2]
-        values = [rle_of([contour], size) for contour in found["contours"].numpy()]
+        field, shape = "segmentation", sample["ori_shape"][:2]
+        values = [rle_of([contour], shape) for contour in found["contours"].numpy()]
     else:
         field, points = "keypoints", found["keypoints"].numpy()
         values = [np.insert(joints, 2, 1, axis=1).ravel().tolist() for joints in points]

@@ -15,6 +15,9 @@ from ..datasets.masks import rle_of
 from ..geometry.outlines import box_polygon
 from .results import Result
 
+Shapes = Mapping[Any, Sequence[int]]
+"""The height and width of each image that is scored, by its id."""
+
 # In the order of COCO's summaries, with mmdet's names.
 _AREA_STATISTICS = (
     *("mAP", "mAP_50", "mAP_75", "mAP_s", "mAP_m", "mAP_l"),
@@ -45,11 +48,11 @@ def score(
     annotations: Annotations,
     classes: Sequence[str],
     results: Sequence[Result],
-    image_sizes: Mapping[Any, Sequence[int]],
+    shapes: Shapes,
     sigmas: Sequence[float] = (),
 ) -> Scores:
-    """Scores the images that both the file and `image_sizes`, their heights and widths, list."""
-    evaluation = _evaluation(task, annotations, classes, results, image_sizes)
+    """Scores the images that both the file and `shapes` list."""
+    evaluation = _evaluation(task, annotations, classes, results, shapes)
     if task == "keypoints":
         evaluation.params.kpt_oks_sigmas = list(sigmas)
     evaluation.evaluate()
@@ -77,10 +80,10 @@ def false_discovery(
     annotations: Annotations,
     classes: Sequence[str],
     results: Sequence[Result],
-    image_sizes: Mapping[Any, Sequence[int]],
+    shapes: Shapes,
 ) -> dict[str, float]:
     """Shares from 0 to 1, or -1 where there are no such objects."""
-    evaluation = _evaluation("bbox", annotations, classes, results, image_sizes)
+    evaluation = _evaluation("bbox", annotations, classes, results, shapes)
     evaluation.params.iou_thrs = [step / 20 for step in range(1, 11)]
     evaluation.evaluate()
     evaluation.accumulate()
@@ -99,10 +102,10 @@ def _evaluation(
     annotations: Annotations,
     classes: Sequence[str],
     results: Sequence[Result],
-    image_sizes: Mapping[Any, Sequence[int]],
+    shapes: Shapes,
 ) -> Any:
     # Evaluators need integer ids. These keep the ids' order, which settles tied scores.
-    ids = [image.id for image in annotations.images if image.id in image_sizes]
+    ids = [image.id for image in annotations.images if image.id in shapes]
     ids.sort(key=lambda image_id: (isinstance(image_id, str), image_id))
     number_of = {image_id: number for number, image_id in enumerate(ids, 1)}
 
@@ -113,8 +116,8 @@ def _evaluation(
             if record["image_id"] in number_of
         ]
 
-    objects = numbered(_objects(task, annotations, classes, image_sizes))
-    images = [dict(id=number_of[i], height=image_sizes[i][0], width=image_sizes[i][1]) for i in ids]
+    objects = numbered(_objects(task, annotations, classes, shapes))
+    images = [dict(id=number_of[i], height=shapes[i][0], width=shapes[i][1]) for i in ids]
     categories = [dict(id=number, name=name) for number, name in enumerate(classes, 1)]
     truth = hotcoco.COCO(dict(images=images, annotations=objects, categories=categories))
     evaluation: Any = hotcoco.COCOeval(truth, truth.load_res(numbered(results)), task)
@@ -129,27 +132,25 @@ def _objects(
     task: str,
     annotations: Annotations,
     classes: Sequence[str],
-    image_sizes: Mapping[Any, Sequence[int]],
+    shapes: Shapes,
 ) -> list[Result]:
     """An object without the task's labels is ignored: detecting it is neither right nor wrong."""
-    objects, corners = [], annotations.corners()
+    objects, boxes = [], annotations.boxes()
     for index, label in enumerate(annotations.labels_for(classes).tolist()):
         image_id = annotations.images[annotations.image_indices[index]].id
-        if label < 0 or image_id not in image_sizes:
+        if label < 0 or image_id not in shapes:
             continue
         record = dict(
             id=index + 1,
             image_id=image_id,
             label=label,
-            bbox=annotations.boxes[index].tolist(),
+            bbox=annotations.xywh[index].tolist(),
             area=float(annotations.areas[index]),
             iscrowd=int(annotations.crowds[index]),
         )
         if task == "segm":
             mask = annotations.masks.get(index)
-            record["segmentation"] = rle_of(
-                mask or [box_polygon(corners[index])], image_sizes[image_id]
-            )
+            record["segmentation"] = rle_of(mask or [box_polygon(boxes[index])], shapes[image_id])
             record["iscrowd"] = record["iscrowd"] or int(mask is None)
         elif task == "keypoints":
             points = annotations.keypoints.get(index, np.zeros((len(annotations.joints()), 3)))

@@ -12,6 +12,11 @@ Detections = dict[str, Tensor]
 points each, as (x, y). An entry with a score of zero is no detection."""
 
 
+def located(found: Detections) -> list[str]:
+    """The names of the fields that hold coordinates."""
+    return [name for name, values in found.items() if name == "bboxes" or values.ndim == 4]
+
+
 def select(found: Detections, entries: Tensor) -> Detections:
     """Takes (B, M) entries of each image."""
     images = torch.arange(entries.shape[0], device=entries.device)[:, None]
@@ -45,3 +50,9 @@ def by_image(found: Detections) -> list[InstanceData]:
         InstanceData(**{name: values[image, :count] for name, values in found.items()})
         for image, count in enumerate(counts)
     ]
+
+
+def confident(found: InstanceData, min_score: float) -> InstanceData:
+    """Those of one image that score at least this, on the host."""
+    found = found.cpu()
+    return found[(found.scores >= min_score).nonzero()[:, 0]]

@@ -1,4 +1,4 @@
-"""The layers of a Matrix Net (Rashwan et al., 2019), and one canvas that holds them all.
+"""The layers of a Matrix Net (Rashwan et al., 2019), and one atlas that holds them all.
 
 Layer (row, column), counted from 0, has strides of 8 * 2^row down and 8 * 2^column across.
 """
@@ -19,7 +19,7 @@ def matrix_layers(size: int, band: int) -> list[Layer]:
     return [(r, c) for c in range(size) for r in range(size) if abs(r - c) <= band]
 
 
-class Canvas(NamedTuple):
+class Atlas(NamedTuple):
     """The layers laid out as the matrix that they are, with a gutter of zeros after each.
 
     One convolution then serves them all, if the gutters are zeroed again after it.
@@ -27,12 +27,12 @@ class Canvas(NamedTuple):
 
     regions: Tensor  # (L, 4): each layer's first cell, and the cell past its last, as (x, y)
     is_cell: Tensor  # (H, W)
-    largest: tuple[int, int]  # the first layer's height and width
+    finest_shape: tuple[int, int]  # the first layer's
 
     @classmethod
     def pack(
         cls, maps: Sequence[Tensor], layers: Sequence[Layer], steps: Tensor
-    ) -> tuple[Tensor, "Canvas"]:
+    ) -> tuple[Tensor, "Atlas"]:
         """`steps` is `layers` on the device, as (L, 2) columns and rows."""
         by_layer, size = dict(zip(layers, maps, strict=True)), layers[-1][0] + 1
         batch, channels, *largest = maps[0].shape
@@ -57,8 +57,10 @@ class Canvas(NamedTuple):
         return packed, cls(regions, is_cell, (largest[0], largest[1]))
 
     def cells_by_layer(self) -> Tensor:
-        """(L, P): indices into the flattened canvas. Smaller layers fill up with a gutter's."""
-        index = torch.arange(self.largest[0] * self.largest[1], device=self.regions.device)
+        """(L, P): indices into the flattened atlas. Smaller layers fill up with a gutter's."""
+        index = torch.arange(
+            self.finest_shape[0] * self.finest_shape[1], device=self.regions.device
+        )
         x1, y1, x2, y2 = self.regions.T[..., None]
         x, y = x1 + index % (x2 - x1), y1 + index // (x2 - x1)
         return torch.where(y < y2, y * self.is_cell.shape[1] + x, self.is_cell.numel() - 1)

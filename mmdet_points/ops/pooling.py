@@ -42,8 +42,6 @@ def center_pool(columns: Tensor, rows: Tensor | None = None) -> Tensor:
     """Each cell takes the maximum of its column in one map plus that of its row in another, by
     default the same. Of tied cells, the first receives the gradient."""
     rows = columns if rows is None else rows
-    by_column, by_row = (
-        columns.permute(0, 2, 3, 1).max(1, True),
-        rows.permute(0, 2, 3, 1).max(2, True),
-    )
-    return (by_column.values + by_row.values).permute(0, 3, 1, 2)
+    by_column = columns.permute(0, 2, 3, 1).max(1, keepdim=True).values
+    by_row = rows.permute(0, 2, 3, 1).max(2, keepdim=True).values
+    return (by_column + by_row).permute(0, 3, 1, 2)

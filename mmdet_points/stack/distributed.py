@@ -9,6 +9,8 @@ from mmengine.model import MMDistributedDataParallel
 from mmengine.registry import MODEL_WRAPPERS
 from torch import nn
 
+from ..errors import UserError
+
 
 @MODEL_WRAPPERS.register_module()
 class CpuDistributedDataParallel(MMDistributedDataParallel):
@@ -32,6 +34,8 @@ def join_processes(cfg: Config) -> None:
         if not has_joined:
             init_dist(cfg.launcher, **cfg.get("env_cfg", {}).get("dist_cfg", {}))
         return
+    if cfg.launcher != "pytorch":
+        raise UserError(f"--launcher {cfg.launcher} needs a GPU. On a CPU, use --launcher pytorch.")
     if not has_joined:
         torch.distributed.init_process_group("gloo")
     cfg.model_wrapper_cfg = dict(

@@ -30,7 +30,8 @@ def install() -> None:
 
 
 def stand_in() -> ModuleType:
-    module = module_from_spec(ModuleSpec(NAME, loader=None, origin=__name__))
+    # mmengine gives deformable offsets their own learning rate only if this module has a loader.
+    module = module_from_spec(ModuleSpec(NAME, __spec__.loader, origin=__name__))
     vars(module).update(_OPERATORS, __getattr__=_missing_operator)
     return module
 
@@ -52,8 +53,7 @@ def _refuse(name: str) -> NoReturn:
     raise NotImplementedError(
         f"mmcv's operator {name} needs compiled mmcv; mmdet_points stands in only for NMS, "
         "soft-NMS, average RoIAlign, deformable convolution and RoI pooling, and focal loss. Use a "
-        "model "
-        "without it, or an environment with PyTorch 2.1 and `mim install mmcv==2.1.0`."
+        "model without it, or an environment with PyTorch 2.1 and `mim install mmcv==2.1.0`."
     )
 
 

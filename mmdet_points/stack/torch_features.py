@@ -12,7 +12,8 @@ PRECISIONS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat
 
 
 def resolve_precision(precision: str, device: torch.device) -> torch.dtype:
-    """ "auto" is bf16 on a GPU that computes in it, fp16 on an older one, and fp32 elsewhere."""
+    """Left to choose, bf16 on a GPU that computes in it, fp16 on an older one, and fp32
+    elsewhere."""
     if precision != "auto":
         return PRECISIONS[precision]
     if device.type != "cuda":

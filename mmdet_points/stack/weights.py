@@ -58,7 +58,9 @@ _RESTRICTED_PICKLE = SimpleNamespace(
 
 
 def read_weights(filename: str | Path, map_location: Any = "cpu") -> dict[str, Any]:
-    """Reads a checkpoint or a state dict from a .pth or .safetensors file."""
+    """Reads a checkpoint or a state dict from a .pth or .safetensors file, or its URL."""
+    if str(filename).startswith(("http://", "https://")):
+        return _downloaded(str(filename), map_location)
     path = Path(filename).expanduser()
     if not path.is_file():
         raise UserError(f"There is no checkpoint at {path}.")

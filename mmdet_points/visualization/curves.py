@@ -10,10 +10,8 @@ def plot_curves(work_dir: Path, out: Path) -> None:
     losses: dict[str, dict[int, float]] = defaultdict(dict)
     scores: dict[str, dict[int, float]] = defaultdict(dict)
     for log in sorted(work_dir.glob("*/vis_data/scalars.json")):
-        lines = log.read_text().splitlines(keepends=True)
-        for record in (
-            json.loads(line) for line in lines if line.endswith("\n")
-        ):  # less a torn one
+        *whole_lines, _ = log.read_text().split("\n")  # a kill may have torn the last
+        for record in map(json.loads, whole_lines):
             for name, value in record.items():
                 if "loss" in name:
                     losses[name][record["step"]] = value

@@ -9,13 +9,15 @@ from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from torch import Tensor
 
+from ..datasets.pixels import read_image
 from ..geometry.landmarks import Skeleton
 from ..geometry.views import View
+from ..models.detections import confident
 from .shapes import (
     BASE_SIDE,
     BLACK,
     WHITE,
-    class_colour,
+    class_color,
     draw_dots,
     draw_lines,
     draw_outline,
@@ -30,14 +32,21 @@ _GLOWS = dict(top_left=(0, 255, 0), bottom_right=(255, 128, 0), center=(0, 0, 25
 _POINTS = ("contours", "keypoints", "extremes", "points", "origins")
 
 
+def draw_scored(
+    sample: DetDataSample, meta: Mapping[str, Any], bit_depth: int | None
+) -> np.ndarray:
+    """The prediction for one of a data set's images, on that image."""
+    image = read_image(sample.img_path, sample.ori_shape[1::-1], bit_depth)
+    return draw_prediction(image, sample, meta)
+
+
 def draw_prediction(
     image: np.ndarray, sample: DetDataSample, meta: Mapping[str, Any], min_score: float = MIN_SCORE
 ) -> np.ndarray:
     """All that a model says of a BGR image. `meta` has its `classes` and `skeleton`."""
     if "pred_heatmaps" in sample:
         image = _with_heatmaps(image, sample)
-    found = sample.pred_instances.cpu()
-    shown = found[(found.scores >= min_score).nonzero()[:, 0]]
+    shown = confident(sample.pred_instances, min_score)
     picture = draw_objects(
         image, shown, meta["classes"], meta.get("skeleton"), sample.get("camera")
     )
@@ -58,21 +67,21 @@ def draw_objects(
     picture = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
     labels, boxes = objects.labels.tolist(), objects.bboxes * zoom
     for index, label in reversed(list(enumerate(labels))):
-        colour = class_colour(label)
+        color = class_color(label)
         if camera is not None and "cuboids" in objects:
             zoomed = torch.tensor(np.asarray(camera) * [[zoom], [zoom], [1]]).float()
-            draw_cuboid(picture, objects.cuboids[index], zoomed, colour)
+            draw_cuboid(picture, objects.cuboids[index], zoomed, color)
         else:
             ring = boxes[index, torch.tensor([[0, 1], [2, 1], [2, 3], [0, 3]])]
-            draw_outline(picture, ring, colour, 1 if "contours" in objects else 2)
+            draw_outline(picture, ring, color, 1 if "contours" in objects else 2)
         points = {name: objects[name][index] * zoom for name in _POINTS if name in objects}
         is_jointed = skeleton and classes[label] in skeleton["classes"]
-        _draw_points(picture, points, skeleton if is_jointed else None, colour)
+        _draw_points(picture, points, skeleton if is_jointed else None, color)
     for index, label in reversed(list(enumerate(labels))):
         words = [legible_name(classes[label], label)]
         words += [f" {objects.scores[index]:.2f}"] if "scores" in objects else []
         x, y = boxes[index, :2].int().tolist()
-        write(picture, words, x, y, 11 * line_width(picture), class_colour(label))
+        write(picture, words, x, y, 11 * line_width(picture), class_color(label))
     return picture
 
 
@@ -80,17 +89,17 @@ def _draw_points(
     picture: np.ndarray,
     points: dict[str, Tensor],
     skeleton: Skeleton | None,
-    colour: tuple[int, ...],
+    color: tuple[int, ...],
 ) -> None:
     """Vectors and learned points show only where no mask or pose would be cluttered by them."""
     if "contours" in points:
-        tint(picture, points["contours"], colour)
-        draw_outline(picture, points["contours"], colour, 2)
+        tint(picture, points["contours"], color)
+        draw_outline(picture, points["contours"], color, 2)
     if "keypoints" in points and skeleton:
         bones = [list(map(skeleton["joints"].index, bone)) for bone in skeleton["bones"]]
         ends = points["keypoints"][torch.tensor(bones, dtype=torch.long).view(-1, 2)]
         draw_lines(picture, ends, BLACK, 3)
-        draw_lines(picture, ends, colour)
+        draw_lines(picture, ends, color)
         draw_dots(picture, points["keypoints"], WHITE)
     elif (
         "contours" not in points
@@ -98,9 +107,9 @@ def _draw_points(
     ):
         if "origins" in points:
             draw_lines(
-                picture, torch.stack([points["origins"].expand_as(learned), learned], 1), colour
+                picture, torch.stack([points["origins"].expand_as(learned), learned], 1), color
             )
-        draw_dots(picture, learned, colour)
+        draw_dots(picture, learned, color)
 
 
 def _with_heatmaps(image: np.ndarray, sample: DetDataSample) -> np.ndarray:

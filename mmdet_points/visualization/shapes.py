@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .text import Colour
+from .text import Color
 
 BASE_SIDE = 640  # of a picture whose lines are one pixel wide
 BLACK, WHITE = (0, 0, 0), (255, 255, 255)
 
 
-def class_colour(label: int) -> Colour:
+def class_color(label: int) -> Color:
     """Steps of the golden ratio keep any number of hues apart."""
     return tuple(round(255 * v) for v in colorsys.hsv_to_rgb((0.55 + 0.618 * label) % 1, 0.75, 1))
 
@@ -30,29 +30,29 @@ def _pixels(points: Tensor) -> list:
     return (16 * (points.clamp(-1e6, 1e6) - 0.5)).round().int().tolist()
 
 
-def draw_lines(picture: np.ndarray, ends: Tensor, colour: Colour, weight: int = 1) -> None:
+def draw_lines(picture: np.ndarray, ends: Tensor, color: Color, weight: int = 1) -> None:
     """`ends` is (N, 2, 2)."""
     for start, end in _pixels(ends):
-        cv2.line(picture, start, end, colour, weight * line_width(picture), cv2.LINE_AA, 4)
+        cv2.line(picture, start, end, color, weight * line_width(picture), cv2.LINE_AA, 4)
 
 
-def draw_outline(picture: np.ndarray, ring: Tensor, colour: Colour, weight: int = 1) -> None:
-    draw_lines(picture, torch.stack([ring, ring.roll(1, 0)], 1), colour, weight)
+def draw_outline(picture: np.ndarray, ring: Tensor, color: Color, weight: int = 1) -> None:
+    draw_lines(picture, torch.stack([ring, ring.roll(1, 0)], 1), color, weight)
 
 
-def draw_dots(picture: np.ndarray, points: Tensor, colour: Colour) -> None:
+def draw_dots(picture: np.ndarray, points: Tensor, color: Color) -> None:
     for point in _pixels(points):
-        for radius, fill in ((56, BLACK), (40, colour)):
+        for radius, fill in ((56, BLACK), (40, color)):
             cv2.circle(
                 picture, point, radius * line_width(picture), fill, cv2.FILLED, cv2.LINE_AA, 4
             )
 
 
-def tint(picture: np.ndarray, ring: Tensor, colour: Colour) -> None:
+def tint(picture: np.ndarray, ring: Tensor, color: Color) -> None:
     outline = ring.round().int().numpy().clip(0, np.array(picture.shape[1::-1], np.int32) - 1)
     x, y, width, height = cv2.boundingRect(outline)
     patch = picture[y : y + height, x : x + width]
-    filled = cv2.fillPoly(patch.copy(), [outline], colour, offset=(-x, -y))
+    filled = cv2.fillPoly(patch.copy(), [outline], color, offset=(-x, -y))
     patch[:] = cv2.addWeighted(patch, 0.6, filled, 0.4, 0)
 
 

@@ -6,21 +6,21 @@ import torch
 from torch import Tensor
 
 from ..geometry.cameras import EDGES, FRONT, cuboid_corners, project
-from .shapes import class_colour, draw_lines, draw_outline
-from .text import Colour, write
+from .shapes import class_color, draw_lines, draw_outline
+from .text import Color, write
 
 _NEAREST = 0.1  # metres
 _RING = 10  # metres between the circles of the view from above
 _GROUND, _GREY = 32, (150, 150, 150)
 
 
-def draw_cuboid(picture: np.ndarray, cuboid: Tensor, camera: Tensor, colour: Colour) -> None:
+def draw_cuboid(picture: np.ndarray, cuboid: Tensor, camera: Tensor, color: Color) -> None:
     """Its front face is crossed. An edge that reaches behind the camera is cut off before it."""
     edges = cuboid_corners(cuboid)[torch.tensor([*EDGES, FRONT[::2], FRONT[1::2]])]  # (14, 2, 3)
     edges = edges[edges[..., 2].amax(1) > _NEAREST]
     depths, others = edges[..., 2:], edges.flip(1)
     share = torch.where(depths < _NEAREST, (_NEAREST - depths) / (others[..., 2:] - depths), 0)
-    draw_lines(picture, project(edges.lerp(others, share), camera), colour)
+    draw_lines(picture, project(edges.lerp(others, share), camera), color)
 
 
 def birds_eye_view(cuboids: Tensor, labels: Tensor, side: int) -> np.ndarray:
@@ -38,6 +38,6 @@ def birds_eye_view(cuboids: Tensor, labels: Tensor, side: int) -> np.ndarray:
     rings_in_pixels = feet * torch.tensor([scale, -scale]) + torch.tensor([side / 2, side])
     for ring_points, label in zip(rings_in_pixels, labels.tolist(), strict=True):
         middle, front = ring_points.mean(0), ring_points[:2].mean(0)
-        draw_outline(view, ring_points, class_colour(label))
-        draw_lines(view, torch.stack([middle, middle.lerp(front, 1.5)])[None], class_colour(label))
+        draw_outline(view, ring_points, class_color(label))
+        draw_lines(view, torch.stack([middle, middle.lerp(front, 1.5)])[None], class_color(label))
     return view

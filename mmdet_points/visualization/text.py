@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 
-Colour = tuple[int, ...]
+Color = tuple[int, ...]
 
 
 @cache
@@ -29,16 +29,16 @@ def legible_name(name: str, label: int) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _rendered(text: str, size: int, colour: Colour) -> np.ndarray:
+def _rendered(text: str, size: int, color: Color) -> np.ndarray:
     font = ImageFont.truetype(str(font_for(text) or font_for("")), size)
-    tag = Image.new("RGB", (round(font.getlength(text)) + 2, sum(font.getmetrics())), colour)
+    tag = Image.new("RGB", (round(font.getlength(text)) + 2, sum(font.getmetrics())), color)
     ImageDraw.Draw(tag).text((1, 0), text, fill=0, font=font)
     return np.asarray(tag)
 
 
-def write(picture: np.ndarray, words: list[str], x: int, y: int, size: int, colour: Colour) -> None:
+def write(picture: np.ndarray, words: list[str], x: int, y: int, size: int, color: Color) -> None:
     """Black on colour, above (x, y), and moved into the picture if need be."""
-    tags = [_rendered(word, size, colour) for word in words]
+    tags = [_rendered(word, size, color) for word in words]
     height = max(len(tag) for tag in tags)
     tag = np.hstack([np.pad(t, ((height - len(t), 0), (0, 0), (0, 0)), "edge") for t in tags])
     tag = tag[: picture.shape[0], : picture.shape[1]]

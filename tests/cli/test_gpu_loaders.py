@@ -9,7 +9,7 @@ import pytest
 import torch
 from mmengine.runner import Runner
 
-from mmdet_points.cli import adapt_schedule, running
+from mmdet_points.cli import adapt_loaders, adapt_schedule
 from tests.helpers import adapted_config, build_model, copy_with_edits, losses_of, run_command
 
 
@@ -18,7 +18,7 @@ def with_a_gpu(monkeypatch):
     """In the eyes of the adaptations."""
     seen = mock.Mock(wraps=torch, cuda=mock.Mock(is_available=lambda: True, device_count=lambda: 1))
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
-    for module in (running, adapt_schedule):
+    for module in (adapt_loaders, adapt_schedule):
         monkeypatch.setattr(module, "torch", seen)
 
 

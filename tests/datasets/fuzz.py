@@ -93,7 +93,7 @@ def fuzz_once(kind, rng, folder):
     try:
         if kind == "coco":
             found = read_coco(folder / "a.json", rng.random() < 0.7, rng.random() < 0.7)
-            assert (found.boxes[:, 2:] > 0).all() and (found.areas > 0).all()
+            assert (found.xywh[:, 2:] > 0).all() and (found.areas > 0).all()
             assert all(
                 np.isfinite(v).all() for v in landmarks_of(found, ["bbox", "segm"], 9).values()
             )
@@ -101,7 +101,7 @@ def fuzz_once(kind, rng, folder):
             found = read_split(folder / "ImageSets/val.txt")
     except UserError:
         return "refused"
-    assert np.isfinite(found.boxes).all() and found.summary() and found.detection_limit() == 100
+    assert np.isfinite(found.xywh).all() and found.summary() and found.detection_limit() == 100
     assert sum(map(len, found.objects_by_image())) == len(found.labels_for(found.classes))
     return "read"
 

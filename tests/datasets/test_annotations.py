@@ -55,7 +55,7 @@ def test_files_as_tools_save_them(tmp_path, content, encoding):
     assert found.classes == ("猫", "dog")
     assert [image[:2] for image in found.images] == [(i, f"a/{i}.jpg") for i in (7, 0, 3)]
     assert [list(objects) for objects in found.objects_by_image()] == [[0], [], [1]]
-    assert found.boxes.tolist() == [[5, 6, 7, 8], [1, 2, 3, 4]]
+    assert found.xywh.tolist() == [[5, 6, 7, 8], [1, 2, 3, 4]]
     assert found.areas.tolist() == [56, 12] and not found.crowds.any()
     assert found.labels_for(["dog", "bird"]).tolist() == [0, -1]
 
@@ -84,7 +84,7 @@ def test_few_broken_annotations_are_named_and_the_rest_kept(tmp_path):
     faults = [dict(image_id=99), dict(bbox=None), dict(bbox=[1, 1, 0, 5]), dict(bbox=[9, 9, -4, 5])]
     content["annotations"] += [dict(content["annotations"][0], **fault) for fault in faults]
     found = read(tmp_path, content)
-    assert len(found.boxes) == 21 and found.boxes[-1].tolist() == [5, 9, 4, 5]
+    assert len(found.xywh) == 21 and found.xywh[-1].tolist() == [5, 9, 4, 5]
     named = {
         kind.split(",")[0]: [case[18:20] for case in cases]
         for kind, cases in found.problems.cases.items()

@@ -141,7 +141,7 @@ def test_a_broken_shape_is_named_and_its_box_stays(shapes, tmp_path, fields, cau
     found = read(root)
     ((case,),) = found.problems.cases.values()
     assert re.match(f"annotation number 1: .*{cause}", case)
-    assert len(found.boxes) == len(read(shapes).boxes)
+    assert len(found.xywh) == len(read(shapes).xywh)
     assert 0 not in (found.keypoints if "keypoints" in fields else found.masks)
 
 

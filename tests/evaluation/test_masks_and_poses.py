@@ -32,7 +32,7 @@ def noisy_scores(path, keypoint_file=None, **options):
     annotations = read_annotations(path, TASKS)
     poses = read_annotations(keypoint_file or path, TASKS)
     labels = landmarks_of(annotations, TASKS, 36, poses)
-    labels["bboxes"] = annotations.corners().reshape(-1, 2, 2)
+    labels["bboxes"] = annotations.boxes().reshape(-1, 2, 2)
     sigmas = torch.linspace(0.03, 0.1, len(poses.joints())).tolist()
     metric = PointCocoMetric(str(path), TASKS, keypoint_file=keypoint_file, **options)
     metric.dataset_meta = dict(

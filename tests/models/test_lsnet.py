@@ -10,7 +10,7 @@ from mmengine.structures import InstanceData
 
 from mmdet_points.geometry.outlines import box_polygon, contour
 from mmdet_points.models.coders import LSNetCoder
-from mmdet_points.models.coders.candidates import best_cells_by_level
+from mmdet_points.models.coders.pyramid import best_cells_by_level
 from mmdet_points.models.detectors.voting import vote
 from mmdet_points.models.grid import Grid
 from mmdet_points.models.ground_truth import GroundTruth

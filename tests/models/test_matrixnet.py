@@ -1,4 +1,4 @@
-"""Matrix Nets: worked numbers, ideal maps, the canvas against a loop, and use under a stock
+"""Matrix Nets: worked numbers, ideal maps, the atlas against a loop, and use under a stock
 head."""
 
 import copy
@@ -12,8 +12,8 @@ from mmengine.structures import InstanceData
 from mmdet_points.geometry.boxes import box_centers, box_sizes
 from mmdet_points.models.assigners import MatrixRangeAssigner
 from mmdet_points.models.assigners.matrix_range import LAYERS_AN_OBJECT
-from mmdet_points.models.coders.matrix import Assigned
-from mmdet_points.models.matrix import Canvas
+from mmdet_points.models.coders.matrixnet import Assigned
+from mmdet_points.models.matrix import Atlas
 from mmdet_points.models.necks import MatrixNeck
 from mmdet_points.models.networks.matrixnet import MatrixOutputs
 from tests.helpers import (
@@ -103,14 +103,14 @@ only_corners = pytest.mark.parametrize("slim_head", ["corners"], indirect=True)
 
 @pytest.mark.parametrize("shape", [(256, 384), (100, 70)])
 @pytest.mark.parametrize("is_cpu", [False, True])
-def test_the_canvas_equals_a_loop_over_layers_with_gradients(head, shape, is_cpu, monkeypatch):
+def test_the_atlas_equals_a_loop_over_layers_with_gradients(head, shape, is_cpu, monkeypatch):
     monkeypatch.setattr("mmdet_points.models.networks.matrixnet.may_read", lambda _: is_cpu)
     maps = [values.detach().requires_grad_() for values in layers_at(*shape, batch=2)]
     name, subnet = next(iter(head.subnets.items()))
     for convolution in subnet:  # so that the gutters would not stay zero by themselves
         convolution.bias.data.normal_()
     outputs, actual, expected = head(maps), [], []
-    for values, (x1, y1, x2, y2) in zip(maps, outputs.canvas.regions.tolist(), strict=True):
+    for values, (x1, y1, x2, y2) in zip(maps, outputs.atlas.regions.tolist(), strict=True):
         for convolution in list(subnet)[:-1]:
             values = F.relu(convolution(values))
         expected.append(subnet[-1](values).flatten())
@@ -122,7 +122,7 @@ def test_the_canvas_equals_a_loop_over_layers_with_gradients(head, shape, is_cpu
         *(torch.autograd.grad(y, leaves, slope) for y in (actual, expected)), strict=True
     ):
         assert_close(*pair, 1e-4)
-    assert outputs.canvas.is_cell.sum() == sum(values[0, 0].numel() for values in maps)
+    assert outputs.atlas.is_cell.sum() == sum(values[0, 0].numel() for values in maps)
 
 
 def ideal_outputs(head, truth):
@@ -132,14 +132,14 @@ def ideal_outputs(head, truth):
         torch.zeros(len(truth.boxes), 1, height // (8 << r), width // (8 << c))
         for r, c in ASSIGNER.layers
     ]
-    packed, canvas = Canvas.pack(layers, ASSIGNER.layers, ASSIGNER.steps)
+    packed, atlas = Atlas.pack(layers, ASSIGNER.layers, ASSIGNER.steps)
     maps = {
         name: packed.repeat(1, 2, 1, 1) - 200 * name.endswith("heatmap") for name in head.subnets
     }
     for image, index, layer in ASSIGNER.layers_of(truth.boxes).nonzero().tolist():
         box, region = (
             truth.boxes[image, index] / ASSIGNER.strides[layer].repeat(2),
-            canvas.regions[layer],
+            atlas.regions[layer],
         )
         points = dict(top_left_=box[:2], bottom_right_=box[2:])
         for prefix, point in ({"": box_centers(box)} if "heatmap" in maps else points).items():
@@ -155,7 +155,7 @@ def ideal_outputs(head, truth):
                 )
             for name, value in values.items():
                 maps[prefix + name][image, :, y, x] = value
-    return MatrixOutputs(maps, canvas)
+    return MatrixOutputs(maps, atlas)
 
 
 def found_in(head, outputs):
@@ -175,9 +175,9 @@ def test_ideal_maps_cost_nothing(head):
 def test_worked_targets_and_divisors(head):
     truth = truth_of([[100, 50, 240, 120]], shape=(512, 512))
     outputs = ideal_outputs(head, truth)
-    pairs = Assigned.of(truth, ASSIGNER, outputs.canvas)
+    pairs = Assigned.of(truth, ASSIGNER, outputs.atlas)
     assert pairs.is_pair.sum() == 1 and pairs.regions[0, 0].equal(
-        outputs.canvas.regions[ASSIGNER.layers.index((1, 2))]
+        outputs.atlas.regions[ASSIGNER.layers.index((1, 2))]
     )
     assert pairs.nearest_cells(pairs.boxes[..., :2])[0, 0].tolist() == [3, 3]
     assert pairs.nearest_cells(pairs.boxes[..., 2:])[0, 0].tolist() == [8, 8]

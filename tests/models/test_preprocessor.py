@@ -26,7 +26,7 @@ def test_a_test_image_is_centred_on_black():
 
 
 @pytest.mark.parametrize("is_rgb", [False, True])
-def test_colour_equals_one_blend_after_another(is_rgb):
+def test_color_equals_one_blend_after_another(is_rgb):
     images = torch.rand(12, 3, 5, 4) * 255
     factors, turns, light = 0.6 + 0.8 * torch.rand(12, 3), torch.rand(12, 3), torch.randn(12, 3)
     values = torch.tensor([0.2141788, 0.01817699, 0.00341571])

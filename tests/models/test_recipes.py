@@ -179,12 +179,12 @@ def rounded(value):
 def settings_of(cfg):
     """Those of the head, its branches, the training pipeline and the schedule need no prefix."""
     model, optim, found = filled(cfg["model"]), filled(cfg["optim_wrapper"]), {}
-    head, colours = model["bbox_head"], model["data_preprocessor"]
+    head, colors = model["bbox_head"], model["data_preprocessor"]
     steps = map(filled, [*cfg["train_dataloader"]["dataset"]["pipeline"], cfg["param_scheduler"]])
-    for part in (model, colours, head, head.get("branches"), model["train_cfg"], *steps):
+    for part in (model, colors, head, head.get("branches"), model["train_cfg"], *steps):
         found.update(part or {})
     found.update(model["test_cfg"], optimizer=optim["optimizer"], clip=optim.get("clip_grad"))
-    found.update({key: [value / 255 for value in colours[key]] for key in ("mean", "std")})
+    found.update({key: [value / 255 for value in colors[key]] for key in ("mean", "std")})
     found.update(val=cfg["test_dataloader"]["dataset"]["pipeline"][1], metric=cfg["test_evaluator"])
     found.update(tta=cfg.get("tta_model"), views=filled(cfg.get("tta_pipeline", [None])[-1]))
     return flat(dict(found, batch=cfg["recipe"]["batch_size"], run=cfg["train_cfg"]))

@@ -5,12 +5,12 @@ import torch
 import torch.nn.functional as F
 from torchvision.ops import box_iou
 
-from mmdet_points.models.coders.corners import (
+from mmdet_points.models.coders.heatmaps import exact_radius
+from mmdet_points.models.coders.verification import (
     corner_targets,
     foreground_weights,
     verified_boxes,
 )
-from mmdet_points.models.coders.heatmaps import exact_radius
 from mmdet_points.models.grid import Grid, flatten_levels
 from mmdet_points.models.ground_truth import GroundTruth
 from mmdet_points.models.losses.focal import gaussian_focal_loss

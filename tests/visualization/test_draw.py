@@ -5,7 +5,7 @@ from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 
 from mmdet_points.visualization import draw_prediction
-from mmdet_points.visualization.shapes import class_colour
+from mmdet_points.visualization.shapes import class_color
 from mmdet_points.visualization.text import legible_name
 from tests.helpers import CAMERA
 
@@ -26,7 +26,7 @@ def test_draws_confident_boxes_and_their_points_on_an_enlarged_copy():
         image, sample_of(points=torch.tensor([[[90.0, 60]], [[250, 200]]])), META
     )
     assert picture.shape == (480, 640, 3) and not image.any()
-    assert tuple(picture[120, 180]) == class_colour(1) and picture[200, 100].any()
+    assert tuple(picture[120, 180]) == class_color(1) and picture[200, 100].any()
     assert not picture[250:, 350:].any()
 
 

@@ -32,9 +32,8 @@ class MatrixRangeAssigner(nn.Module, BaseAssigner):
             """A layer at the edge of the band also takes what lies beyond it."""
             has_finer = step > 0 and (not band or across - (step - 1) <= band)
             least, greatest = (side * 2**step for side in _BASE_RANGE)
-            return _RELAXED[0] * least * has_finer, _RELAXED[1] * (
-                greatest if step < size - 1 else _LARGEST
-            )
+            greatest = greatest if step < size - 1 else _LARGEST
+            return _RELAXED[0] * least * has_finer, _RELAXED[1] * greatest
 
         ranges = [(limits(column, row), limits(row, column)) for row, column in self.layers]
         self.register_buffer("ranges", torch.tensor(ranges).mT, persistent=False)

@@ -9,6 +9,7 @@ from torch import Tensor
 from ...geometry.boxes import box_centers, box_sizes, clamp_to, has_area
 from ...ops.bumps import Bumps
 from ..ground_truth import GroundTruth
+from ..losses import per_object
 from .heatmaps import Radius
 
 ALMOST_A_PEAK = 0.9999  # no positive, and no cost for firing there
@@ -26,9 +27,7 @@ class Centers(NamedTuple):
 
     def mean(self, errors: Tensor, counted: Tensor) -> Tensor:
         """Of (B, G, D) errors, over the scalars of the counted objects."""
-        total = torch.where(counted[..., None], errors, 0).sum()
-        objects = counted.sum().clamp(min=1) if self.divisor is None else self.divisor
-        return total / (objects * errors.shape[-1])
+        return per_object(errors, counted, self.divisor) / errors.shape[-1]
 
 
 class CenterCoder:

@@ -27,10 +27,8 @@ def best_pairs(
     is_pair = is_pair & (first.scores[:, :, None] > 0) & (second.scores[:, None] > 0)
     means = (first.scores[:, :, None] + second.scores[:, None]) / 2
     scores, entries = (means * is_pair).flatten(1).topk(min(count, means.shape[1] * means.shape[2]))
-    start, end = (
-        select(first._asdict(), entries // means.shape[2]),
-        select(second._asdict(), entries % means.shape[2]),
-    )
+    start = select(first._asdict(), entries // means.shape[2])
+    end = select(second._asdict(), entries % means.shape[2])
     return dict(
         scores=scores,
         labels=start["labels"],

@@ -55,6 +55,12 @@ class PointDetector(SingleStageDetector):
             device.type, dtype if is_mixed else None, is_mixed, cache_enabled=self.training
         )
 
+    def forward(self, inputs: Tensor, data_samples: Any = None, mode: str = "tensor") -> Any:
+        """mmdet's FLOP counter traces this. It takes only tensors, and must see sparse branches."""
+        if mode == "tensor" and torch.jit.is_tracing():
+            return tuple(self.tensor_proposals(inputs).values())
+        return super().forward(inputs, data_samples, mode)
+
     def loss(self, images: Tensor, samples: list[DetDataSample]) -> dict[str, Tensor]:
         truth = GroundTruth.of(samples, images.device, self.bbox_head.reads_ignored)
         with self._autocast():

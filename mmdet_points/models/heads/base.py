@@ -11,7 +11,7 @@ from ...errors import UserError
 from ...geometry.boxes import clamp_to, has_area
 from ...geometry.landmarks import LANDMARKS
 from ...geometry.views import View
-from ..detections import Detections, only
+from ..detections import Detections, located, only
 from ..ground_truth import GroundTruth
 from ..suppression import suppress
 
@@ -66,10 +66,9 @@ class PointHead(ABC):
     def place(self, found: Detections, meta: Mapping[str, Any], rescale: bool) -> Detections:
         """Takes proposals off the canvas, to the image of `meta`, and drops those that miss it."""
         view, clips, found = View.of(meta, rescale), self.test_cfg.get("clip", True), dict(found)
-        for name, values in found.items():
-            if name == "bboxes" or values.ndim == 4:
-                values = (view.boxes_to_image if name == "bboxes" else view.to_image)(values)
-                found[name] = clamp_to(values, *view.size) if clips and name in _CLIPPED else values
+        for name in located(found):
+            values = (view.boxes_to_image if name == "bboxes" else view.to_image)(found[name])
+            found[name] = clamp_to(values, *view.size) if clips and name in _CLIPPED else values
         for name, order in self.mirror_orders.items() if view.mirrored_axes else ():
             if order is None or view.mirrored_axes != (0,):
                 raise UserError(f"Testing can mirror {name} only horizontally, with flip_pairs.")

@@ -12,7 +12,7 @@ from ..branches import Branch, CuboidBranch, PoseBranch
 from ..branches.base import Mirror, Outputs
 from ..coders.centers import CenterCoder, Centers
 from ..coders.heatmaps import best_cells, local_maxima
-from ..detections import Detections
+from ..detections import Detections, located
 from ..ground_truth import GroundTruth
 from ..layers.cell_branch import CellOutputs
 from ..networks.centernet import CenterNetNetwork
@@ -22,7 +22,8 @@ from .heatmap import HeatmapHead, mean_over_stacks
 
 @MODELS.register_module()
 class FastCenterNetHead(CenterNetNetwork, HeatmapHead):
-    """
+    """A heatmap of centres, and `Branch`es that are read at its peaks.
+
     Args:
         branches: `Branch`es by name, so that a config can change one. The first gives the boxes.
         coder: The arguments of a `CenterCoder`.
@@ -82,8 +83,7 @@ class FastCenterNetHead(CenterNetNetwork, HeatmapHead):
         found = dict(scores=peaks.scores, labels=peaks.labels)
         for branch in self.branches:
             found.update(branch.decode(last, peaks.cells, found))
-        lengths = [name for name, values in found.items() if name == "bboxes" or values.ndim == 4]
-        return found | {name: found[name] * self.coder.stride for name in lengths}
+        return found | {name: found[name] * self.coder.stride for name in located(found)}
 
     def heatmaps(self, outputs: list[CellOutputs]) -> dict[str, Tensor]:
         return dict(center=outputs[-1].scores("heatmap").amax(1))

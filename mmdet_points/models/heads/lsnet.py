@@ -12,11 +12,12 @@ from torch import Tensor
 from ...errors import UserError
 from ...geometry.boxes import bounds, box_centers, box_corners, has_area
 from ...geometry.landmarks import LANDMARKS, bounds_of_known, mirror_order, side_midpoints
-from ..coders.candidates import best_cells_by_level
-from ..coders.corners import verified_boxes
+from ..coders.pyramid import best_cells_by_level
+from ..coders.verification import verified_boxes
 from ..detections import Detections
 from ..grid import Grid, Rows, rows_holding
 from ..ground_truth import GroundTruth, of_matched
+from ..losses import per_object
 from ..networks import LSNetNetwork, LSNetOutputs
 from .base import Coverage
 from .two_stage import TwoStageHead, count_positives
@@ -134,7 +135,7 @@ class LSNetHead(LSNetNetwork, TwoStageHead):
         terms = self.loss_vectors(
             task, vectors / unit, targets / unit, known, boxes / unit, true_boxes / unit
         )
-        return torch.where(counted, terms, 0).sum() / count_positives(is_positive)
+        return per_object(terms, counted, count_positives(is_positive))
 
     def decode(self, outputs: LSNetOutputs) -> Detections:
         grid = outputs.grid

@@ -7,11 +7,11 @@ from mmdet.registry import MODELS
 from mmengine.config import ConfigDict
 from torch import Tensor, nn
 
-from ..coders.candidates import best_pairs_by_level
+from ..coders.pyramid import best_pairs_by_level
 from ..detections import Detections
 from ..grid import Grid, Rows, rows_holding
 from ..ground_truth import GroundTruth, of_matched
-from ..losses import unreduced
+from ..losses import per_object, unreduced
 from ..networks import RepPointsNetwork, RepPointsOutputs
 from .two_stage import TwoStageHead, count_positives
 
@@ -66,10 +66,9 @@ class FastRepPointsHead(RepPointsNetwork, TwoStageHead):
         unit = self.point_base_scale * grid.at(grid.strides, rows)[:, None]
         targets = of_matched(truth.boxes, matches, rows) / unit
         boxes = grid.boxes_in_pixels(self.pseudo_boxes(points), rows) / unit
-        terms = unreduced(loss, boxes, targets)
-        if terms.ndim == 2:
-            terms = terms.sum(1)
-        return (terms * is_positive).sum() / count_positives(matches >= 0)
+        return per_object(
+            unreduced(loss, boxes, targets), is_positive, count_positives(matches >= 0)
+        )
 
     def decode(self, outputs: RepPointsOutputs) -> Detections:
         grid = outputs.grid

@@ -18,7 +18,7 @@ from ..coders.triplets import KeypointTargets, TripletCoder
 from ..detections import Detections, only, pooled, select
 from ..ground_truth import GroundTruth
 from ..layers.corner_pooling import CORNERS
-from ..losses import unreduced
+from ..losses import per_object, unreduced
 from ..networks.triplets import TripletNetwork, TripletOutputs
 from .base import Coverage, is_repeat
 from .heatmap import HeatmapHead, mean_over_stacks
@@ -77,12 +77,11 @@ class TripletHead(TripletNetwork, HeatmapHead):
             outputs, (bumps, true_offsets) = stack.of(kind), targets[kind]
             offsets, *embedding = outputs.at(bumps.cells, *_values_of(kind))
             heat_losses.append(self.loss_heatmap(outputs.dense("heatmap"), heat[kind]))
-            offset_errors.append(unreduced(self.loss_offset, offsets, true_offsets).sum(2))
+            offset_errors.append(unreduced(self.loss_offset, offsets, true_offsets))
             embeddings += [values[..., 0] for values in embedding]
-        objects = is_object.sum().clamp(min=1)
         return dict(
             loss_heatmap=torch.stack(heat_losses).sum(),
-            loss_offset=(torch.stack(offset_errors) * is_object).sum() / objects,
+            loss_offset=per_object(torch.cat(offset_errors, 2), is_object),
             **self.loss_embedding(*embeddings, is_object),
         )
 

@@ -11,6 +11,7 @@ from ...geometry.boxes import boxes_around, has_area
 from ..assigners import BACKGROUND, IGNORED, Candidates
 from ..grid import Grid
 from ..ground_truth import GroundTruth, of_matched
+from ..losses import per_object
 from .base import Coverage, PointHead
 
 
@@ -54,8 +55,8 @@ class TwoStageHead(PointHead):
 
     def class_loss(self, logits: Tensor, truth: GroundTruth, matches: Tensor) -> Tensor:
         labels = torch.where(matches.flatten() >= 0, of_matched(truth.labels, matches), BACKGROUND)
-        terms = self.loss_cls(logits, labels) * (matches.flatten() != IGNORED)
-        return terms.sum() / count_positives(matches >= 0)
+        terms, counted = self.loss_cls(logits, labels), matches.flatten() != IGNORED
+        return per_object(terms, counted, count_positives(matches >= 0))
 
 
 def count_positives(is_positive: Tensor) -> Tensor:

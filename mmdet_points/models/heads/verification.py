@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torchvision.ops import sigmoid_focal_loss
 
-from ..coders.corners import corner_targets, foreground_weights
+from ..coders.verification import corner_targets, foreground_weights
 from ..grid import Grid
 from ..ground_truth import GroundTruth
 from ..losses.focal import gaussian_focal_loss

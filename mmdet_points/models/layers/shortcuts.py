@@ -14,7 +14,8 @@ class WinogradConv2d(nn.Conv2d):
 
     def forward(self, input: Tensor) -> Tensor:
         if (
-            backend.may_read(input)
+            _is_eager(input)
+            and backend.may_read(input)
             and input.shape[2] * input.shape[3] >= _MIN_CELLS
             and backend.product_dtype(input) == torch.float32
         ):
@@ -27,7 +28,7 @@ class ChannelsLastGroupNorm(nn.GroupNorm):
     and to another layout, and the next convolution copies it back."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if torch.is_grad_enabled() or input.dtype not in (torch.float16, torch.bfloat16):
+        if torch.is_grad_enabled() or not _is_eager(input) or input.element_size() != 2:
             return super().forward(input)
         cells = input.permute(0, 2, 3, 1).flatten(1, 2)
         sums = cells.sum(1, dtype=torch.float32)
@@ -39,6 +40,11 @@ class ChannelsLastGroupNorm(nn.GroupNorm):
         shift = self.bias.view(self.num_groups, -1).addcmul(mean, scale, value=-1)
         shift, scale = (values.view(len(input), -1, 1, 1) for values in (shift, scale))
         return torch.addcmul(shift, input, scale, out=torch.empty_like(input))
+
+
+def _is_eager(input: object) -> bool:
+    """A tracer, such as a counter of FLOPs, is to see the plain layer."""
+    return isinstance(input, Tensor) and not torch.jit.is_tracing()
 
 
 def add_shortcuts(model: nn.Module) -> None:

@@ -1,6 +1,13 @@
 from .cross_iou import CrossIoULoss
 from .embedding import PullPushLoss
 from .focal import HeatmapFocalLoss, LogitFocalLoss
-from .stock import unreduced
+from .reduction import per_object, unreduced
 
-__all__ = ["CrossIoULoss", "HeatmapFocalLoss", "LogitFocalLoss", "PullPushLoss", "unreduced"]
+__all__ = [
+    "CrossIoULoss",
+    "HeatmapFocalLoss",
+    "LogitFocalLoss",
+    "PullPushLoss",
+    "per_object",
+    "unreduced",
+]

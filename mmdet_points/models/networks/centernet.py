@@ -24,10 +24,5 @@ class CenterNetNetwork(nn.Module):
             add_cell_branches(stack, outputs, in_channels, feat_channels, small_start)
 
     def forward(self, stacks: Sequence[Tensor]) -> list[CellOutputs]:
-        return list(
-            map(
-                CellOutputs,
-                one_map_each(stacks, 1 + len(self.earlier_stacks)),
-                (*self.earlier_stacks, self),
-            )
-        )
+        owners = *self.earlier_stacks, self
+        return list(map(CellOutputs, one_map_each(stacks, len(owners)), owners))

@@ -25,7 +25,7 @@ class LSNetOutputs(NamedTuple):
     verification: VerificationOutputs | None
 
 
-class Branch(nn.Module):
+class _TaskLayers(nn.Module):
     """A tower; if it regresses, a first stage; and a second stage that samples the pyramid."""
 
     def __init__(
@@ -109,9 +109,9 @@ class LSNetNetwork(nn.Module):
         blocks = dict(conv_cfg=conv_cfg, norm_cfg=norm_cfg)
         appended = VerificationNetwork.CHANNELS if corner_dim else 0
 
-        def branch(init_channels: int, out_channels: int) -> Branch:
+        def branch(init_channels: int, out_channels: int) -> _TaskLayers:
             layers = tower(in_channels, feat_channels, stacked_convs, **blocks)
-            return Branch(layers, appended, init_channels, out_channels, pyramid_sources)
+            return _TaskLayers(layers, appended, init_channels, out_channels, pyramid_sources)
 
         self.branches: Any = nn.ModuleDict(
             {

@@ -11,18 +11,18 @@ from torch import Tensor, nn
 from ...ops.backend import may_read
 from ..assigners import MatrixRangeAssigner
 from ..layers.dense import PRIOR_LOGIT, start_normal, start_small
-from ..matrix import Canvas
+from ..matrix import Atlas
 
 
 class MatrixOutputs(NamedTuple):
-    maps: dict[str, Tensor]  # float32, (B, channels, H, W) on the canvas; gutters hold anything
-    canvas: Canvas
+    maps: dict[str, Tensor]  # float32, (B, channels, H, W) on the atlas; gutters hold anything
+    atlas: Atlas
 
     def scores(self, name: str) -> Tensor:
-        return self.maps[name].sigmoid() * self.canvas.is_cell
+        return self.maps[name].sigmoid() * self.atlas.is_cell
 
     def at(self, name: str, cells: Tensor) -> Tensor:
-        """(B, ..., channels), at (B, ..., 2) cells of the canvas."""
+        """(B, ..., channels), at (B, ..., 2) cells of the atlas."""
         places = (cells[..., 1] * self.maps[name].shape[3] + cells[..., 0]).flatten(1)
         table = self.maps[name].flatten(2).mT
         values = table.gather(1, places[..., None].expand(-1, -1, table.shape[2]))
@@ -39,7 +39,8 @@ class _Subnet(nn.ModuleList):
 
 
 class MatrixNetwork(nn.Module):
-    """
+    """The network of both MatrixNet heads.
+
     Args:
         outputs: The channels of each subnet. Names that end in "heatmap" are logits.
         size, band: Those of the `MatrixNeck`.
@@ -71,14 +72,14 @@ class MatrixNetwork(nn.Module):
                 f"expected {len(self.assigner.layers)} maps, got {len(maps)}: give the head the "
                 "neck's size and band"
             )
-        pack = partial(Canvas.pack, layers=self.assigner.layers, steps=self.assigner.steps)
+        pack = partial(Atlas.pack, layers=self.assigner.layers, steps=self.assigner.steps)
         if may_read(maps[0]):  # a CPU has no launches to save, and would pay for the gaps
             outputs = {}
             for name, net in self.subnets.items():
-                outputs[name], canvas = pack([net(values) for values in maps])
-            return MatrixOutputs(outputs, canvas)
-        packed, canvas = pack(maps)
-        is_cell = canvas.is_cell.to(packed.dtype)
+                outputs[name], atlas = pack([net(values) for values in maps])
+            return MatrixOutputs(outputs, atlas)
+        packed, atlas = pack(maps)
+        is_cell = atlas.is_cell.to(packed.dtype)
         return MatrixOutputs(
-            {name: net(packed, is_cell) for name, net in self.subnets.items()}, canvas
+            {name: net(packed, is_cell) for name, net in self.subnets.items()}, atlas
         )
