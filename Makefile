@@ -6,7 +6,7 @@ BIN := $(abspath $(VENV))/bin
 # Small tensors gain more from two processes than from two threads.
 TEST_FLAGS ?= -n 2 --dist loadfile
 
-.PHONY: install demo test lint install-classic test-classic
+.PHONY: install demo test coverage lint install-classic test-classic performance
 
 install: $(VENV)/installed
 
@@ -33,6 +33,9 @@ demo: install
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest $(TEST_FLAGS)
 
+coverage: install
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest $(TEST_FLAGS) --cov=mmdet_points --cov-fail-under=90
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -50,3 +53,8 @@ $(CLASSIC)/installed: pyproject.toml setup.py
 
 test-classic: install-classic
 	OMP_NUM_THREADS=1 $(CLASSIC)/bin/python -m pytest $(TEST_FLAGS)
+
+# Timing stock needs the classic stack, and tracing a step needs the current one.
+performance: install install-classic
+	$(CLASSIC)/bin/python -m benchmarks.performance "$(or $(DATA),data/coco)"
+	$(BIN)/python -m benchmarks.performance "$(or $(DATA),data/coco)" counts

@@ -70,7 +70,7 @@ def _measured(run: Run, folder: Path, flags: Sequence[str] = ()) -> Row:
     def listed(name: str, digits: int) -> str:
         return ", ".join(f"{scores[name]:.{digits}f}" for scores in seeds)
 
-    names = f"`{run.config}`", run.data, listed("seconds", 0)
+    names = f"`{run.config}`", run.data, f"{seeds[0]['seconds']:.0f}"
     if run.task == "3d":
         found = f"{listed('found', 0)} of {seeds[0]['labelled']}"
         return *names, found, listed("depth", 2), listed("heading", 1)

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from ..errors import UserError
+from ..stack.memory import exempt_imports_from_collection
 from .arguments import parse
 
 TRACEBACK = "MMDET_POINTS_TRACEBACK"
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    exempt_imports_from_collection()
     arguments = parse(argv)
     try:
         import_module(f"{__name__}.{arguments.command}").run(arguments)

@@ -13,7 +13,7 @@ import torch
 
 from ..errors import UserError
 from ..geometry.boxes import pairwise_iou
-from .collector import collector_paused
+from ..stack.memory import collector_paused
 from .masks import MAX_COORDINATE, box_of, parse_mask
 from .problems import Problems
 from .records import Annotations, Id, Image, id_key

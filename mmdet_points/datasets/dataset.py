@@ -9,8 +9,8 @@ from mmdet.registry import DATASETS
 
 from ..errors import UserError
 from ..geometry.landmarks import CONTOUR_POINTS, mirror_order
+from ..stack.memory import collector_paused
 from .annotations import read_annotations
-from .collector import collector_paused
 from .held_out import is_held_out
 from .images import checked_images
 from .kitti import KittiAnnotations

@@ -1,5 +1,11 @@
+"""Settings of the allocator and the garbage collector."""
+
 import ctypes
+import gc
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
@@ -14,3 +20,21 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Millions of new objects that stay would be searched for dead cycles again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@cache
+def exempt_imports_from_collection() -> None:
+    """Spares every later collection, and the exit, a walk over all of PyTorch's objects."""
+    gc.freeze()

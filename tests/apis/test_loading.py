@@ -60,3 +60,10 @@ def test_the_checkpoint_alone_is_enough_to_predict(trained, shapes):
 def test_refusals(trained, tmp_path, edit, cause):
     with pytest.raises(UserError, match=cause):
         load_detector(edited(trained, tmp_path, edit))
+
+
+def test_the_constants_in_some_published_files_are_passed_over(trained, tmp_path):
+    def add(content):
+        content["state_dict"]["data_preprocessor.mean"] = torch.zeros(3, 1, 1)
+
+    assert load_detector(edited(trained, tmp_path, add)).data_preprocessor.mean.all()

@@ -8,10 +8,11 @@ import pytest
 import torch
 from mmengine.fileio import LocalBackend
 
+from mmdet_points.datasets.kitti import BENCHMARK_CLASSES
 from mmdet_points.datasets.pixels import LoadAnyImage
 from mmdet_points.datasets.synthetic import CLASSES
 from mmdet_points.engine.checkpoint_format import KEY, read_checkpoint
-from tests.helpers import copy_with_edits, logged, run_command
+from tests.helpers import adapted_config, copy_with_edits, logged, run_command
 
 TINY = "centernet_tiny.py"
 NO_VALIDATION = ("val_cfg=None", "val_dataloader=None", "val_evaluator=None")
@@ -117,3 +118,31 @@ def test_a_resumed_checkpoint_cannot_name_code_or_a_file_to_write(trained, tmp_p
     torch.save(content, path)
     with pytest.raises(SystemExit, match="could run code"):
         run_command("train", "reppoints_tiny.py", "--work-dir", work_dir, "--resume")
+
+
+def test_checkpoints_in_another_folder_are_resumed_and_guarded(shapes, tmp_path):
+    elsewhere = f"default_hooks.checkpoint.out_dir={tmp_path / 'disk'}"
+    train(shapes, tmp_path / "run", elsewhere, epochs=1)
+    (tmp_path / "run/best.pth").unlink()
+    with pytest.raises(SystemExit, match="already holds checkpoints"):
+        train(shapes, tmp_path / "run", elsewhere, epochs=1)
+    with logged() as lines:
+        train(shapes, tmp_path / "run", elsewhere, epochs=2, resume=["--resume"])
+    assert "resumed epoch: 1, iter: 4" in lines and (tmp_path / "disk/run/epoch_2.pth").exists()
+
+
+def test_data_sets_of_different_image_sizes_can_be_concatenated(shapes, scenes, tmp_path):
+    cfg = adapted_config(TINY, scenes, "--epochs", 1).cfg
+    wide = dict(cfg.train_dataloader.dataset)
+
+    def rename(content):
+        content["categories"] = [dict(id=i, name=n) for i, n in enumerate(BENCHMARK_CLASSES, 1)]
+        content["annotations"] = [a for a in content["annotations"] if a["category_id"] <= 3]
+
+    other = adapted_config(TINY, copy_with_edits(shapes, tmp_path / "data", rename)).cfg
+    parts = [wide, other.train_dataloader.dataset]
+    cfg.train_dataloader.dataset = dict(type="ConcatDataset", datasets=parts)
+    cfg.dump(tmp_path / "both.py")
+    run_command("train", tmp_path / "both.py", "--work-dir", tmp_path)
+    described = read_checkpoint(tmp_path / "best.pth")[KEY]
+    assert described["classes"] == list(BENCHMARK_CLASSES) and described["image_size"] == (640, 192)

@@ -40,3 +40,16 @@ def test_empty_images_stay_unless_filtered(shapes, tmp_path):
     root = copy_with_edits(shapes, tmp_path, lambda c: c.update(annotations=c["annotations"][:1]))
     assert len(open_dataset(root)) == 5
     assert len(open_dataset(root, filter_cfg=dict(filter_empty_gt=True))) == 1
+
+
+def test_annotations_marked_ignore_are_left_out_as_in_stock(shapes, tmp_path):
+    def mark(content):
+        for record in content["annotations"]:
+            record["ignore"] = record["id"] % 2
+
+    root = copy_with_edits(shapes, tmp_path, mark)
+    ours, stock, whole = (
+        open_dataset(*source, metainfo=dict(classes=CLASSES))
+        for source in ([root], [root, CocoDataset], [shapes])
+    )
+    assert ours.get_cat_ids(0) == stock.get_cat_ids(0) != whole.get_cat_ids(0)

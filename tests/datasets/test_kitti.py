@@ -84,3 +84,12 @@ def test_a_broken_frame_is_named_and_left_out(root, name, content, cause):
     (root / "training/label_2/000017.txt").unlink()
     with pytest.raises(UserError, match="too many of 5"):
         read(root)
+
+
+def test_a_split_is_read_once_until_one_of_its_files_changes(scenes, tmp_path):
+    root = shutil.copytree(scenes, tmp_path / "data")
+    first, again = (read_annotations(root / "ImageSets/train.txt") for _ in range(2))
+    (root / "training/label_2/000000.txt").write_text("")
+    assert again is first and len(read_annotations(root / "ImageSets/train.txt").xywh) < len(
+        first.xywh
+    )

@@ -37,8 +37,12 @@ def crowd(count):
     return make_batch(((96, 128), random_boxes(count, 90)), ((64, 70), []))
 
 
+# Another tiny config has all the branches of each of these.
+PARTS_OF_OTHERS = ("lsnet_bbox_", "lsnet_segm_", "centernet_tiny.", "centernet_3d_tiny.")
+
+
 @needs_current_torch
-@pytest.mark.parametrize("name", TINY_CONFIGS)
+@pytest.mark.parametrize("name", [n for n in TINY_CONFIGS if not n.startswith(PARTS_OF_OTHERS)])
 def test_the_step_is_one_graph_for_any_number_of_objects(name):
     """One graph also means that nothing in it reads a value on the host."""
     torch._dynamo.reset()

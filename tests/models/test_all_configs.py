@@ -7,8 +7,11 @@ import pytest
 import torch
 from mmcv.transforms import Compose
 from mmdet.registry import MODELS
+from mmengine.analysis import FlopAnalyzer
 from mmengine.dataset import pseudo_collate
+from mmengine.optim import build_optim_wrapper
 
+from mmdet_points.models.coders.triplets import TripletCoder
 from tests.helpers import (
     CONFIGS,
     TINY_CONFIGS,
@@ -35,9 +38,8 @@ BATCHES = dict(
 )
 
 
-# Many configs share their head, or their backbone and neck. Each of those is tested once.
+# Many configs share their head. Each meets the edge cases once.
 MODELS_BY_CONFIG = {name: load_config(name).model for name in reversed(CONFIGS)}
-DISTINCT_TRUNKS = {repr((m.backbone, m.get("neck"))): name for name, m in MODELS_BY_CONFIG.items()}
 DISTINCT_HEADS = {
     repr({**model, "backbone": None, "neck": None}): name
     for name, model in MODELS_BY_CONFIG.items()
@@ -66,12 +68,31 @@ def on_a_light_backbone(name):
     return cfg
 
 
-@pytest.mark.parametrize("name", sorted(DISTINCT_TRUNKS.values()))
-def test_the_whole_model_takes_a_step_and_predicts(name):
-    model = build_model(load_config(name, **ANY_SCORE))
-    batch = make_batch(((64, 64), [BOX]), ((64, 64), []))
-    losses_of(model.train(), batch)["loss"].backward()
+@pytest.fixture(scope="module")
+def last_backbone():
+    return {}
+
+
+@pytest.mark.parametrize("name", sorted(CONFIGS, key=lambda n: repr(MODELS_BY_CONFIG[n].backbone)))
+def test_the_whole_model_takes_a_step_and_predicts(name, last_backbone, monkeypatch):
+    """Configs that name the same backbone share one, which trains for the first of them."""
+    cfg = load_config(name, **ANY_SCORE)
+    key, build = repr(cfg.model.backbone), MODELS.build
+    if key in last_backbone:
+        frozen = last_backbone[key].requires_grad_(False)
+        monkeypatch.setattr(
+            MODELS, "build", lambda part: frozen if repr(part) == key else build(part)
+        )
+    model = build_model(cfg).train()
+    last_backbone.clear()
+    last_backbone[key] = model.backbone
+
+    wrapper = build_optim_wrapper(model, cfg.optim_wrapper)
+    wrapper.backward(losses_of(model, make_batch(((64, 64), [BOX]), ((64, 64), [])))["loss"])
     assert_every_weight_has_a_gradient(model)
+    wrapper.step()
+    model.zero_grad()
+    assert not wrapper.has_skipped
     with torch.no_grad():
         found = model.eval().test_step(make_batch(((64, 64), [])))[0].pred_instances
     assert found.bboxes.isfinite().all() and found.bboxes.shape == (len(found.scores), 4)
@@ -169,3 +190,18 @@ def test_tta_gives_mirrored_results_for_a_mirrored_image(name):
     orders = model.module.bbox_head.mirror_orders or dict(points=slice(None))
     for field, order in orders.items():
         assert_close(96 - mirrored[field][:, order, 0], plain[field][..., 0], 1e-5, field)
+
+
+@pytest.mark.parametrize("name", [name for name in CONFIGS if name.startswith("triplets")])
+def test_the_canvas_is_the_one_that_the_triplets_coder_expects(name):
+    model = MODELS_BY_CONFIG[name]
+    coder = TripletCoder(**model.bbox_head.get("coder", {}))
+    assert coder.pad_shortfall == model.data_preprocessor.pad_shortfall
+
+
+@pytest.mark.parametrize("name", [name for name in TINY_CONFIGS if name.endswith("tiny.py")])
+def test_mmdets_flop_counter_sees_the_backbone_and_the_head(name):
+    model = build_model(load_config(name)).eval()
+    counter = FlopAnalyzer(model, torch.randn(1, 3, 64, 64))
+    counter.unsupported_ops_warnings(False).uncalled_modules_warnings(False)
+    assert counter.total() > counter.total("backbone") + counter.total("neck") > 0

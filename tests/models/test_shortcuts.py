@@ -2,6 +2,7 @@ import copy
 
 import pytest
 import torch
+from mmengine.analysis import FlopAnalyzer
 from torch import nn
 
 from mmdet_points.models.layers import shortcuts
@@ -54,3 +55,12 @@ def test_the_kernel_suppresses_as_mmcv_does_even_at_the_threshold(monkeypatch):
     is_found = expected["scores"] > 0
     assert actual["scores"].cpu().equal(expected["scores"]) and expected["scores"][0, 1] == 0.8
     assert actual["bboxes"].cpu()[is_found].equal(expected["bboxes"][is_found])
+
+
+def test_tracers_see_the_plain_convolution():
+    layers, x = (
+        with_shortcuts(nn.Sequential(nn.Conv2d(128, 128, 3, padding=1))),
+        torch.randn(1, 128, 32, 32),
+    )
+    assert FlopAnalyzer(layers, x).total() == 9 * 128 * x.numel()
+    assert_close(torch.fx.symbolic_trace(layers)(x), layers(x), 1e-5)

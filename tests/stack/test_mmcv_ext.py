@@ -9,6 +9,7 @@ import torch
 import torchvision
 from mmdet.models.losses.focal_loss import py_sigmoid_focal_loss
 from mmdet.testing import demo_mm_inputs
+from mmengine.optim import build_optim_wrapper
 
 from mmdet_points.stack import mmcv_ext
 from tests.helpers import (
@@ -167,3 +168,10 @@ def test_stocks_dpool_config_takes_a_step(stand_in):
     batch = demo_mm_inputs(1, [[3, 64, 96]], num_items=[2])
     losses_of(model, batch)["loss"].backward()
     assert model.roi_head.bbox_roi_extractor.roi_layers[0].offset_fc[-1].weight.grad.any()
+
+
+def test_deformable_offsets_get_their_own_learning_rate():
+    layer = mmcv.ops.DeformConv2dPack(4, 4, 3)
+    settings = dict(optimizer=dict(type="SGD", lr=1), paramwise_cfg=dict(dcn_offset_lr_mult=0.1))
+    groups = build_optim_wrapper(torch.nn.Sequential(layer), settings).optimizer.param_groups
+    assert [group["lr"] for group in groups] == [1, 0.1, 0.1]
