@@ -54,7 +54,8 @@ $(CLASSIC)/installed: pyproject.toml setup.py
 test-classic: install-classic
 	OMP_NUM_THREADS=1 $(CLASSIC)/bin/python -m pytest $(TEST_FLAGS)
 
-# Timing stock needs the classic stack, and tracing a step needs the current one.
-performance: install install-classic
-	$(CLASSIC)/bin/python -m benchmarks.performance "$(or $(DATA),data/coco)"
-	$(BIN)/python -m benchmarks.performance "$(or $(DATA),data/coco)" counts
+# Timing stock needs compiled mmcv, and tracing a step needs current PyTorch. For a GPU, name a
+# Python that has both as STOCK_PYTHON.
+performance: install $(if $(STOCK_PYTHON),,install-classic)
+	$(or $(STOCK_PYTHON),$(CLASSIC)/bin/python) -m benchmarks.performance "$(or $(DATA),data/coco)"
+	CUDA_VISIBLE_DEVICES= $(BIN)/python -m benchmarks.performance "$(or $(DATA),data/coco)" counts

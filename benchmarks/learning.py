@@ -7,6 +7,7 @@ A 3D model also gets its median errors, over the labels that a detection overlap
 
 import argparse
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -25,7 +26,8 @@ from mmdet_points.geometry.cameras import wrapped
 
 def run(*arguments: object) -> None:
     command = [sys.executable, "-m", "mmdet_points", *map(str, arguments)]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    log = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    assert not re.search(r"WARNING.*Not compiling", log), "the compilation failed"
 
 
 def errors_in_3d(split_file: Path, results: Path) -> dict[str, float]:

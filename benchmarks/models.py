@@ -49,6 +49,7 @@ RUNS = [
 ]
 ON_THE_OTHER_PATH = ("reppoints_r18_fpn", "lsnet_bbox_tiny", "centernet_tiny")
 """These are trained a second time: on a GPU eagerly in fp32, and on a CPU as a GPU would."""
+_USUAL_PATH = ("--cfg-options", "custom_hooks.0.payback_steps=0") if GPU else ()  # however short
 _OTHER_PATH = (
     ("--precision", "fp32", "--no-compile")
     if GPU
@@ -56,7 +57,7 @@ _OTHER_PATH = (
 )
 
 
-def _measured(run: Run, folder: Path, flags: Sequence[str] = ()) -> Row:
+def _measured(run: Run, folder: Path, flags: Sequence[str] = _USUAL_PATH) -> Row:
     with tempfile.TemporaryDirectory() as scratch:
         data = folder / FOLDERS[run.data] if run.data in FOLDERS else Path(scratch, "streets")
         if run.data not in FOLDERS:

@@ -93,11 +93,14 @@ def write_configs(case: Case, folder: Path) -> None:
     """ours.py and, if there is a stock model, stock.py. Each gets the same weights, as a .pth."""
     ours = Settings(case.config, []).cfg
     ours.model.backbone.init_cfg = None
+    # The shapes that a run of COCO's length would compile.
+    ours.custom_hooks[0].payback_steps = 3000 * case.images // (12 * 118_000)
     sides = dict(ours=ours)
     if case.config in STOCK:
+        ours.model.test_cfg.flip = False  # as in stock's CornerNet
         sides["stock"] = _stock_config(case.config, folder / "data")
     for name, cfg in sides.items():
-        cfg.train_dataloader.batch_size = case.batch_size
+        cfg.train_dataloader.batch_size, cfg.randomness = case.batch_size, dict(seed=0)
         if case.scales:
             cfg.train_dataloader.dataset.pipeline[2] = _resizing(case.scales)
             cfg.val_dataloader.dataset.pipeline[1] = _resizing(case.scales[-1:])
@@ -131,6 +134,7 @@ def _stock_config(config: str, data: Path) -> Config:
         for step in loader.dataset.pipeline if config == R18 else ():
             step.update(dict(scale=(640, 480)) if step.type == "Resize" else {})
         if loop != "train":
+            loader.batch_size = 8 if GPU else 1
             cfg[f"{loop}_evaluator"].ann_file = str(data / f"{loop}.json")
     if GPU:
         cfg.optim_wrapper.type = "AmpOptimWrapper"

@@ -45,7 +45,9 @@ def _row(config: str, shape: tuple[int, ...], *costs: Cost | None) -> Row:
 
 
 def _our_steps(cfg: Config, batch: Batch) -> Iterator[Step]:
-    yield timing.training_step(timing.compiled(timing.built(cfg)), cfg, batch)
+    model = timing.compiled(timing.built(cfg))
+    yield timing.training_step(model, cfg, batch)
+    assert not GPU or model.tensor_losses.compiled, "the compilation failed"
 
 
 def training(_: Path) -> Iterator[Row]:
@@ -54,6 +56,7 @@ def training(_: Path) -> Iterator[Row]:
     for config, on_gpu, on_cpu in TRAINED:
         if shape := on_gpu if GPU else on_cpu:
             batch, cfg = timing.random_batch(*shape), Settings(config, []).cfg
+            torch._dynamo.reset()  # frees the graphs of the row before
             peer = fastest(peers.training_steps(config, batch))
             ours = fastest(_our_steps(cfg, timing.labelled_for(config, batch)))
             yield _row(config, shape, peer, ours, fastest(floor.training_steps(cfg, batch)))

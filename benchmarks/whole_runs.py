@@ -14,7 +14,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from statistics import mean
+from statistics import mean, median_low
 from typing import NamedTuple
 
 import cv2
@@ -33,6 +33,11 @@ STOCK_PREDICT = (
     "DetInferencer(sys.argv[1], sys.argv[2], show_progress=False)"
     "(sys.argv[3], batch_size=int(sys.argv[4]))"
 )
+# A child's peak starts at its parent's, so a small process goes between.
+_WITH_PEAK = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
 Command = Sequence[object]
 
 
@@ -41,12 +46,12 @@ _OTHERS = (
     | dict(triplets_hg52=6, matrixnet_corners_r50=6, matrixnet_centers_r50=5)
     | dict(centernet_pose_dla34=16, centernet_3d_dla34=16)
 )
-if GPU:  # 4,000 steps, since runs of up to 3,000 are not compiled
+if GPU:
     _SIZES = dict(reppoints_r50_fpn=2, centernet_r18_dcn=16, triplets_hg104_cornernet=6) | _OTHERS
-    CASES = [Case(name, batch, 4000 * batch, 5000) for name, batch in _SIZES.items()]
+    CASES = [Case(name, batch, 2000 * batch, 5000) for name, batch in _SIZES.items()]
     UNTUNED = [
-        *(Case("reppoints_r50_fpn", batch, 4000 * batch) for batch in (1, 8, 32)),
-        Case("reppoints_r50_fpn", 2, 16_000, scales=((1333, 480), (1333, 960))),
+        *(Case("reppoints_r50_fpn", batch, 2000 * batch) for batch in (1, 8, 32)),
+        Case("reppoints_r50_fpn", 2, 8000, scales=((1333, 480), (1333, 960))),
         *(Case(case.config, *case[1:3], objects=n) for case in CASES[:2] for n in (1, 300)),
     ]
 else:
@@ -69,7 +74,7 @@ class Run(NamedTuple):
     log: str
 
     def rate(self, loop: str, images: int) -> float:
-        """Images a second, by the time of a step in the loop's last line of the log."""
+        """Images a second, over the later half of training or the whole of testing."""
         steps, seconds = re.findall(rf"Epoch\({loop}\).*\d+/(\d+)\].* time: ([\d.]+)", self.log)[-1]
         return images / int(steps) / float(seconds)
 
@@ -78,14 +83,11 @@ def run(*arguments: object) -> Run:
     start = time.perf_counter()
     # Stock gets the allocator settings that our commands make for themselves.
     environment = dict(os.environ, MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(2**40))
-    with tempfile.TemporaryFile() as log:
-        command = [sys.executable, *map(str, arguments)]
-        process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
-        _, status, usage = os.wait4(process.pid, 0)
-        log.seek(0)
-        text = log.read().decode()
-    assert status == 0, text[-3000:]
-    return Run(time.perf_counter() - start, usage.ru_maxrss / 1024, text)
+    command = [sys.executable, "-S", "-c", _WITH_PEAK, sys.executable, *map(str, arguments)]
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr[-3000:]
+    assert not re.search(r"WARNING.*Not compiling", result.stdout), "the compilation failed"
+    return Run(time.perf_counter() - start, int(result.stdout.split()[-1]) / 1024, result.stdout)
 
 
 def _commands(case: Case, loop: str, folder: Path) -> tuple[Command | None, Command]:
@@ -104,22 +106,24 @@ def _commands(case: Case, loop: str, folder: Path) -> tuple[Command | None, Comm
     return [*stock, "--work-dir", folder / f"stock_{loop}"] if has_stock else None, ours
 
 
-def _floor_rate(loop: str, folder: Path) -> float:
-    """Timed on one batch, and scaled to the mean pixels of the first hundred."""
-    cfg = adapted(str(folder / "ours.py"), folder / "data").cfg
-    described = cfg.train_dataloader
-    if loop == "test":  # the same images, as they are scored
-        pipeline = cfg.val_dataloader.dataset.pipeline
-        described = dict(cfg.val_dataloader, dataset=dict(described.dataset, pipeline=pipeline))
-    batches = list(itertools.islice(Runner.build_dataloader(described, seed=0), 100))
-    preprocessor, timed = MODELS.build(cfg.model.data_preprocessor), batches[0]
-    pixels = [preprocessor(batch, loop == "train")["inputs"][0, 0].numel() for batch in batches]
-    steps = floor.training_steps if loop == "train" else floor.predictions
-    cost = timing.fastest(
-        steps(cfg, timed), repeats=1 if pixels[0] * len(timed["inputs"]) > 5e5 else 5
+def _floor_rate(case: Case, loop: str, folder: Path) -> float:
+    """Timed on a batch of the usual size, and scaled to the mean pixels of the first hundred."""
+    scored = folder / "data" / ("ImageSets/scored.txt" if "_3d" in case.config else "test.json")
+    cfg = adapted(str(folder / "ours.py"), folder / "data", "--val-data", scored).cfg
+    loader = Runner.build_dataloader(
+        cfg.train_dataloader if loop == "train" else cfg.val_dataloader, seed=0
     )
+    batches, preprocessor = (
+        list(itertools.islice(loader, 100)),
+        MODELS.build(cfg.model.data_preprocessor),
+    )
+    pixels = [preprocessor(batch, loop == "train")["inputs"][0, 0].numel() for batch in batches]
+    usual = median_low(pixels)
+    timed = batches[pixels.index(usual)]
+    steps = floor.training_steps if loop == "train" else floor.predictions
+    cost = timing.fastest(steps(cfg, timed), repeats=1 if usual * len(timed["inputs"]) > 5e5 else 5)
     assert cost is not None
-    return 1000 * len(timed["inputs"]) / (cost.milliseconds * mean(pixels) / pixels[0])
+    return 1000 * len(timed["inputs"]) / (cost.milliseconds * mean(pixels) / usual)
 
 
 def _compared(data: Path, case: Case, loops: Sequence[str]) -> Iterator[Row]:
@@ -134,7 +138,7 @@ def _compared(data: Path, case: Case, loops: Sequence[str]) -> Iterator[Row]:
             rates = stock and stock.rate(loop, images), ours.rate(loop, images)
             yield (
                 *(f"`{case.config}`", _described(case, loop), *map(figure, times), ratio(*times)),
-                *(*map(figure, (*rates, _floor_rate(loop, folder))), ratio(*rates[::-1])),
+                *(*map(figure, (*rates, _floor_rate(case, loop, folder))), ratio(*rates[::-1])),
             )
 
 

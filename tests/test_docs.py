@@ -9,14 +9,14 @@ import subprocess
 import cv2
 import pytest
 import torch
-from mmdet.registry import MODELS
+from mmdet.registry import MODELS, TASK_UTILS
 
 from benchmarks import models, performance
 from benchmarks.pages import read_table, update_row
 from mmdet_points.cli import export, train
 from mmdet_points.cli.running import drop_pretrained
 from mmdet_points.datasets.synthetic import draw_scene
-from mmdet_points.engine.checkpoint_format import read_checkpoint
+from mmdet_points.engine.checkpoint_format import KEY, read_checkpoint
 from tests.helpers import CONFIGS, ROOT, build_model, load_config, run_command
 
 PAGES = sorted(
@@ -34,7 +34,8 @@ def blocks(page, language):
 def as_a_user(shapes, trained, tmp_path, monkeypatch):
     """In a folder that has the files which the docs name. Runs are cut to one small step."""
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "projects").symlink_to(ROOT / "projects")
+    for folder in ("configs", "projects"):
+        (tmp_path / folder).symlink_to(ROOT / folder)
     (tmp_path / "my_data").symlink_to(shapes)
     shutil.copy(trained / "best.pth", tmp_path)
     for name in ("photo.jpg", "photos/a.jpg", "shots/day/b.png"):
@@ -112,12 +113,15 @@ def test_the_commands_run(page, as_a_user):
         run_line(shlex.split(line, comments=True))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
-def test_the_python_runs(page, as_a_user):
+def test_the_python_runs_and_does_what_its_comments_say(as_a_user):
     names = dict(MODELS=MODELS, torch=torch, checkpoint={})
-    for block in blocks(page, "python"):
-        exec(block, names)
-    assert len(names) > 4 or names["checkpoint"]
+    for page in PAGES:
+        for block in blocks(page, "python"):
+            exec(block, names)
+    assert names["checkpoint"][KEY].keys() == read_checkpoint("best.pth")[KEY].keys()
+    assert [level.shape[1] for level in names["maps"]] == [768] * 3
+    assert len(names["records"]) == len(names["found"]) and names["picture"].ndim == 3
+    assert names["model"]["train_cfg"]["init"]["assigner"]["type"] in TASK_UTILS
 
 
 @pytest.mark.parametrize("page", PAGES)

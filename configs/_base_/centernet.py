@@ -1,9 +1,9 @@
-_base_ = "coco_colours.py"
+_base_ = "coco_colors.py"
 
 l1 = dict(type="L1Loss", loss_weight=1.0)
 model = dict(
     type="PointDetector",
-    data_preprocessor=dict(_base_.coco_colours, test_margin=1),
+    data_preprocessor=dict(_base_.coco_colors, test_margin=1),
     bbox_head=dict(
         type="FastCenterNetHead",
         num_classes=80,

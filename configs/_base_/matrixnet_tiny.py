@@ -3,7 +3,7 @@ _base_ = ["matrixnet.py", "slim.py", "tiny_crops.py"]
 
 matrix = dict(size=4, band=1, init_std=None)
 model = dict(
-    data_preprocessor=dict(pad_size_divisor=64, test_margin=0, color_jitter=_base_.mild_colours),
+    data_preprocessor=dict(pad_size_divisor=64, test_margin=0, color_jitter=_base_.mild_colors),
     backbone=_base_.slim_resnet,
     neck=dict(matrix, in_channels=[32, 64, 128], out_channels=32),
     bbox_head=dict(matrix, in_channels=32, feat_channels=32, stacked_convs=1),

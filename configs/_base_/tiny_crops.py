@@ -1,7 +1,7 @@
 # Small crops for the slim heatmap models.
 _base_ = "coco_crops.py"
 
-mild_colours = dict(strength=0.1, lighting=0.03)  # a short run has no time to learn more
+mild_colors = dict(strength=0.1, lighting=0.03)  # a short run has no time to learn more
 long_side = (320, 320)
 train_dataloader = _base_.train_dataloader
 train_dataloader.batch_size = 4

@@ -1,14 +1,14 @@
-_base_ = ["coco_colours.py"]
+_base_ = ["coco_colors.py"]
 
 model = dict(
     type="PointDetector",
     data_preprocessor=dict(
-        _base_.coco_colours, pad_size_divisor=128, pad_shortfall=1, test_margin=0
+        _base_.coco_colors, pad_size_divisor=128, pad_shortfall=1, test_margin=0
     ),
     bbox_head=dict(
         type="TripletHead",
         num_classes=80,
-        with_crowds=True,
+        crowds="objects",
         loss_heatmap=dict(type="HeatmapFocalLoss"),
         loss_offset=dict(type="SmoothL1Loss", beta=1.0),
         loss_embedding=dict(type="PullPushLoss", pull_weight=0.1, push_weight=0.1),

@@ -57,7 +57,8 @@ def last_checkpoint(work_dir: Path) -> Path | None:
     candidates = sorted(numbered, key=lambda path: -int(path.stem.partition("_")[2]))
     pointer = work_dir / "last_checkpoint"
     if pointer.exists():
-        candidates.insert(0, work_dir / Path(pointer.read_text().strip()).name)
+        named = Path(pointer.read_text().strip())
+        candidates = [work_dir / named.name, *candidates, named]
     # A copy may have been cut short. A checkpoint is a zip file, which ends with its index.
     return next((path for path in candidates if path.is_file() and zipfile.is_zipfile(path)), None)
 

@@ -46,6 +46,6 @@ class SimilarShapeSampler(DefaultSampler):
 
     def __iter__(self) -> Iterator[int]:
         records = map(self.dataset.get_data_info, range(len(self.dataset)))
-        shapes = [(record["width"] / record["height"], record["width"]) for record in records]
-        order = sorted(range(len(shapes)), key=shapes.__getitem__)
+        keys = [(record["width"] / record["height"], record["width"]) for record in records]
+        order = sorted(range(len(keys)), key=keys.__getitem__)
         return (order[index] for index in super().__iter__())

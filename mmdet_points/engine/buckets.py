@@ -3,12 +3,14 @@
 from collections import Counter
 
 import numpy as np
+from mmengine.dist import all_gather_object
+from mmengine.logging import print_log
 
 Shape = tuple[int, int, int]  # batch size, height, width
 
 MAX_WASTE = 1.5  # of the pixels that a batch needs
 _UNCOMPILED_COST = 2.0  # in compiled steps
-# At each of these steps, the list may grow to this length. All processes then compile together.
+# At each of these steps, the list may grow to this length.
 _PLANS = {8: 1, 64: 4, 512: 8}
 MAX_SHAPES = max(_PLANS.values())
 
@@ -30,8 +32,10 @@ class ShapeBuckets:
         return self.chosen[costs.argmin()] if (costs < _UNCOMPILED_COST).any() else None
 
     def _plan(self, limit: int) -> None:
-        shapes, steps = list(self.seen), self.seen.total()
-        expected = np.array(list(self.seen.values())) / steps * (self.total_steps - steps)
+        # With the same buckets, processes wait for the compiler together and not in turn.
+        seen: Counter[Shape] = sum(all_gather_object(self.seen), Counter())
+        shapes, steps_left = list(seen), self.total_steps - self.seen.total()
+        expected = np.array(list(seen.values())) / seen.total() * steps_left
         candidates = sorted({(a[0], a[1], b[2]) for a in shapes for b in shapes if a[0] == b[0]})
         costs = _costs(candidates, shapes)
         while len(self.chosen) < limit:
@@ -40,6 +44,7 @@ class ShapeBuckets:
             if savings.max() <= self.payback_steps:
                 return
             self.chosen.append(candidates[savings.argmax()])
+            print_log("Compiling the step for {} x {} x {}.".format(*self.chosen[-1]), "current")
 
 
 def _costs(buckets: list[Shape], shapes: list[Shape]) -> np.ndarray:

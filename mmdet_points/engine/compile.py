@@ -74,7 +74,7 @@ class CompileHook(Hook):
         buckets = ShapeBuckets(steps, self.payback_steps)
         options = self.compiler_options(runner)
         detector.tensor_losses = CompiledLosses(detector.tensor_losses, buckets, **options)
-        runner.logger.info("Compiling the step: the first batches of each shape are slow.")
+        runner.logger.info("Shapes that come often enough will be compiled, a minute or so each.")
 
     def obstacle(self, device: torch.device, steps: int) -> str | None:
         if device.type != "cuda":

@@ -51,18 +51,18 @@ class Bumps(NamedTuple):
         bumps = (values[1][..., None] * values[0][..., None, :]).flatten(2)
         return rows.flatten(2), bumps.minimum(self.heights[..., None])
 
-    def draw(self, channels: Tensor, shape: Sequence[int], within: Tensor | None = None) -> Tensor:
-        """Heatmaps with each bump on its (B, N) channel. Where they overlap, the higher stands."""
-        batch, count, height, width = shape
+    def draw(self, labels: Tensor, shape: Sequence[int], within: Tensor | None = None) -> Tensor:
+        """Heatmaps with each bump in the channel of its label. Of two, the higher stands."""
+        batch, channels, height, width = shape
         if backend.use_triton(self.heights):  # windows would all be as large as the largest can be
-            squares = torch.cat([self.cells, channels[..., None], self._covered(shape, within)], 2)
-            shapes = torch.stack([self.sigmas, self.heights], 2).float()
-            return bumps_triton.draw(squares.int(), shapes, height, width, count).movedim(3, 1)
+            squares = torch.cat([self.cells, labels[..., None], self._covered(shape, within)], 2)
+            profiles = torch.stack([self.sigmas, self.heights], 2).float()
+            return bumps_triton.draw(squares.int(), profiles, height, width, channels).movedim(3, 1)
         rows, values = self.windows(height, width, within)
-        heat = values.new_zeros(batch * height * width * count)
-        entries = rows * count + channels[..., None]
+        heat = values.new_zeros(batch * height * width * channels)
+        entries = rows * channels + labels[..., None]
         heat.scatter_reduce_(0, entries.flatten(), values.flatten(), "amax")
-        return heat.view(batch, height, width, count).permute(0, 3, 1, 2)
+        return heat.view(batch, height, width, channels).permute(0, 3, 1, 2)
 
     def _covered(self, shape: Sequence[int], within: Tensor | None) -> Tensor:
         """(B, N, 4): each bump's first cell, and the cell past its last."""

@@ -5,15 +5,15 @@ import triton.language as tl
 
 
 @triton.jit
-def draw(heat, squares, shapes, count, height, width, channels, BLOCK: tl.constexpr):
+def draw(heat, squares, profiles, bumps, height, width, channels, BLOCK: tl.constexpr):
     bump = tl.program_id(0).to(tl.int64)
-    squares, shapes = squares + 7 * bump, shapes + 2 * bump
+    squares, profiles = squares + 7 * bump, profiles + 2 * bump
     x, y, channel = tl.load(squares), tl.load(squares + 1), tl.load(squares + 2)
     left, top = tl.load(squares + 3), tl.load(squares + 4)
     across, down = tl.load(squares + 5) - left, tl.load(squares + 6) - top
-    sigma, peak = tl.load(shapes), tl.load(shapes + 1)
+    sigma, peak = tl.load(profiles), tl.load(profiles + 1)
     area = tl.where((peak > 0) & (across > 0) & (down > 0), across * down, 0)
-    heat += bump // count * height * width * channels + channel
+    heat += bump // bumps * height * width * channels + channel
     start = 0
     while start < area:
         index = start + tl.arange(0, BLOCK)

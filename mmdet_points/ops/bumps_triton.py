@@ -9,19 +9,19 @@ SETTINGS = dict(BLOCK=256, num_warps=4)
 
 
 @torch.library.custom_op("mmdet_points::draw_bumps", mutates_args=())
-def draw(squares: Tensor, shapes: Tensor, height: int, width: int, channels: int) -> Tensor:
+def draw(squares: Tensor, profiles: Tensor, height: int, width: int, channels: int) -> Tensor:
     """(B, height, width, channels), in no more memory than that.
 
     Args:
         squares: (B, N, 7) int32: a bump's x, y and channel, and the box of cells that it covers.
-        shapes: (B, N, 2): its sigma and its height.
+        profiles: (B, N, 2): its sigma and its height.
     """
-    batch, count, _ = squares.shape
-    heat = shapes.new_zeros(batch, height, width, channels)
-    tensors = heat, squares.contiguous(), shapes.contiguous()
+    batch, bumps, _ = squares.shape
+    heat = profiles.new_zeros(batch, height, width, channels)
+    tensors = heat, squares.contiguous(), profiles.contiguous()
     with torch.cuda.device_of(heat):
-        bumps_kernels.draw[(batch * count,)](*tensors, count, height, width, channels, **SETTINGS)
+        bumps_kernels.draw[(batch * bumps,)](*tensors, bumps, height, width, channels, **SETTINGS)
     return heat
 
 
-draw.register_fake(lambda _, shapes, *sizes: shapes.new_empty(shapes.shape[0], *sizes))
+draw.register_fake(lambda _, profiles, *sizes: profiles.new_empty(profiles.shape[0], *sizes))

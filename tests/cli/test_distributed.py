@@ -86,6 +86,8 @@ def test_the_traced_step_trains_as_the_eager_one_does(on_two_processes, shapes, 
         last = read_checkpoint(tmp_path / name / "epoch_8.pth")["state_dict"]
         moves[name] = torch.cat([(last[n] - middle[n]).flatten() for n in last if "weight" in n])
         log = next((tmp_path / name).glob("*/*.log")).read_text()
-        assert ("Not compiling" in log) == (name == "eager")
+        assert (
+            ("Not compiling" in log) == ("Compiling the step for" not in log) == (name == "eager")
+        )
     for name in ("traced", "resumed"):
         assert (moves[name] - moves["eager"]).norm() < 0.02 * moves["eager"].norm()

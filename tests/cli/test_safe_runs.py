@@ -126,6 +126,8 @@ def test_checkpoints_in_another_folder_are_resumed_and_guarded(shapes, tmp_path)
     (tmp_path / "run/best.pth").unlink()
     with pytest.raises(SystemExit, match="already holds checkpoints"):
         train(shapes, tmp_path / "run", elsewhere, epochs=1)
+    with pytest.raises(SystemExit, match=r"out_dir.*pass it again"):
+        train(shapes, tmp_path / "run", resume=["--resume"])
     with logged() as lines:
         train(shapes, tmp_path / "run", elsewhere, epochs=2, resume=["--resume"])
     assert "resumed epoch: 1, iter: 4" in lines and (tmp_path / "disk/run/epoch_2.pth").exists()

@@ -11,7 +11,7 @@ from ...stack.cuda_graphs import GraphCache
 from ...stack.torch_features import PRECISIONS, resolve_precision
 from ..detections import Detections, batched, by_image
 from ..ground_truth import GroundTruth
-from ..heads import HeatmapHead
+from ..heads import PointHead
 from ..layers.shortcuts import add_shortcuts
 
 
@@ -98,7 +98,7 @@ class PointDetector(SingleStageDetector):
     def _on_canvas(self, images: Tensor) -> tuple[Detections, dict[str, Tensor]]:
         head = self.bbox_head
         with self._autocast():
-            if self.keeps_heatmaps and isinstance(head, HeatmapHead):
+            if self.keeps_heatmaps and type(head).heatmaps is not PointHead.heatmaps:
                 outputs = self._forward(head.network_input(images))
                 return head.decode(outputs), head.heatmaps(outputs)
             if not self.cuda_graphs:

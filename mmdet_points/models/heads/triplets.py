@@ -31,7 +31,7 @@ class TripletHead(TripletNetwork, HeatmapHead):
 
     Args:
         coder: The arguments of a `TripletCoder`.
-        with_crowds: Trains on crowds as ordinary objects, as the authors do.
+        crowds: Trained as "objects", as the authors do, or left as "background".
     """
 
     def __init__(
@@ -42,15 +42,17 @@ class TripletHead(TripletNetwork, HeatmapHead):
         train_cfg: ConfigDict | None,
         test_cfg: ConfigDict,
         coder: Mapping[str, Any] | None = None,
-        with_crowds: bool = True,
+        crowds: str = "objects",
         **network: Any,
     ) -> None:
+        if crowds not in ("objects", "background"):
+            raise ValueError(f"expected crowds to be objects or background, got {crowds!r}")
         super().__init__(**network)
         self.loss_heatmap, self.loss_offset, self.loss_embedding = map(
             MODELS.build, (loss_heatmap, loss_offset, loss_embedding)
         )
         self.coder = TripletCoder(**coder or {})
-        self.test_cfg, self.reads_ignored = test_cfg, with_crowds
+        self.test_cfg, self.reads_ignored = test_cfg, crowds == "objects"
 
     def losses(self, outputs: list[TripletOutputs], truth: GroundTruth) -> dict[str, Tensor]:
         batch, _, height, width = outputs[0].features.shape

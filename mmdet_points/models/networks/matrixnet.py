@@ -58,6 +58,7 @@ class MatrixNetwork(nn.Module):
     ) -> None:
         super().__init__()
         self.assigner, self.subnets = MatrixRangeAssigner(size, band), nn.ModuleDict()
+        self.channels = list(outputs.values())
         for name, channels in outputs.items():
             widths = [in_channels, *[feat_channels] * stacked_convs, channels]
             convs = [nn.Conv2d(*pair, 3, padding=1) for pair in pairwise(widths)]
@@ -74,10 +75,12 @@ class MatrixNetwork(nn.Module):
             )
         pack = partial(Atlas.pack, layers=self.assigner.layers, steps=self.assigner.steps)
         if may_read(maps[0]):  # a CPU has no launches to save, and would pay for the gaps
-            outputs = {}
-            for name, net in self.subnets.items():
-                outputs[name], atlas = pack([net(values) for values in maps])
-            return MatrixOutputs(outputs, atlas)
+            packed, atlas = pack(
+                [torch.cat([net(m) for net in self.subnets.values()], 1) for m in maps]
+            )
+            return MatrixOutputs(
+                dict(zip(self.subnets, packed.split(self.channels, 1), strict=True)), atlas
+            )
         packed, atlas = pack(maps)
         is_cell = atlas.is_cell.to(packed.dtype)
         return MatrixOutputs(
