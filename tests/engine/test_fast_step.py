@@ -9,7 +9,6 @@ from mmengine.optim import build_optim_wrapper
 from torch._dynamo.testing import CompileCounterWithBackend
 
 from mmdet_points.engine import DeferredRuntimeInfoHook
-from mmdet_points.engine.buckets import ShapeBuckets
 from mmdet_points.engine.compile import CompiledLosses
 from mmdet_points.errors import UserError
 from tests.helpers import (
@@ -26,11 +25,11 @@ from tests.helpers import (
 )
 
 
-def chosen_buckets():
-    """Buckets that have already chosen the shape of the batches below."""
-    buckets = ShapeBuckets(total_steps=1000, payback_steps=1)
-    buckets.chosen.append((2, 96, 128))
-    return buckets
+class EveryShape:
+    """Has a bucket for every batch from the first step on."""
+
+    def fit(self, shape):
+        return shape
 
 
 def crowd(count):
@@ -38,7 +37,13 @@ def crowd(count):
 
 
 # Another tiny config has all the branches of each of these.
-PARTS_OF_OTHERS = ("lsnet_bbox_", "lsnet_segm_", "centernet_tiny.", "centernet_3d_tiny.")
+PARTS_OF_OTHERS = (
+    "lsnet_bbox_",
+    "lsnet_segm_",
+    "lsnet_pose_",
+    "centernet_tiny.",
+    "centernet_3d_tiny.",
+)
 
 
 @needs_current_torch
@@ -49,7 +54,7 @@ def test_the_step_is_one_graph_for_any_number_of_objects(name):
     eager, compiled = (build_model(load_config(name)) for _ in range(2))
     counter = CompileCounterWithBackend("aot_eager")
     compiled.tensor_losses = CompiledLosses(
-        compiled.tensor_losses, chosen_buckets(), backend=counter, fullgraph=True
+        compiled.tensor_losses, EveryShape(), backend=counter, fullgraph=True
     )
     for count in (0, 5, 70):
         batch = crowd(count)
@@ -69,9 +74,7 @@ def test_a_failed_compilation_leaves_the_run_going():
     torch._dynamo.reset()
     model, batch = build_model(load_config("reppoints_tiny.py")), crowd(3)
     expected = losses_of(model, batch)
-    model.tensor_losses = CompiledLosses(
-        model.tensor_losses, chosen_buckets(), backend=broken_compiler
-    )
+    model.tensor_losses = CompiledLosses(model.tensor_losses, EveryShape(), backend=broken_compiler)
     assert losses_of(model, batch) == expected
 
 
@@ -152,9 +155,7 @@ def test_graphed_steps_follow_eager_ones_and_never_wait(name):
     cfg = load_config(name, **{"optim_wrapper.optimizer.lr": 1e-5})
     eager, fast = build_model(cfg).cuda(), build_model(cfg).cuda()
     eager.precision = "fp32"
-    fast.tensor_losses = CompiledLosses(
-        fast.tensor_losses, chosen_buckets(), mode="reduce-overhead"
-    )
+    fast.tensor_losses = CompiledLosses(fast.tensor_losses, EveryShape(), mode="reduce-overhead")
     wrappers = [build_optim_wrapper(model, cfg.optim_wrapper) for model in (eager, fast)]
     for step, count in enumerate([5, 70] * 5):
         batch = crowd(count)

@@ -51,10 +51,10 @@ ANY_PAIR = dict(matching_threshold=99, max_disagreement=99, max_overhang=None, c
 
 @pytest.fixture(scope="module", params=sorted(DISTINCT_HEADS.values()))
 def model(request):
-    return build_model(on_a_light_backbone(request.param))
+    return build_model(slimmed(request.param))
 
 
-def on_a_light_backbone(name):
+def slimmed(name):
     cfg = load_config(name, **ANY_SCORE)
     backbone = cfg.model.backbone
     if backbone.type == "StackedHourglass":
@@ -65,6 +65,11 @@ def on_a_light_backbone(name):
         cfg.model.backbone = dict(type="ResNet", depth=18, base_channels=16, out_indices=indices)
         widths = [16 * 2**index for index in indices]
         cfg.model.neck.in_channels = widths if len(widths) > 1 else widths[0]
+    if cfg.model.get("neck", {}).get("type") in ("FPN", "MatrixNeck") and "_tiny" not in name:
+        cfg.model.neck.out_channels = 64
+        cfg.model.bbox_head.update(in_channels=64, feat_channels=64)
+    if cfg.model.bbox_head.type == "FastRepPointsHead":
+        cfg.model.bbox_head.point_feat_channels = 64
     return cfg
 
 
@@ -88,7 +93,9 @@ def test_the_whole_model_takes_a_step_and_predicts(name, last_backbone, monkeypa
     last_backbone[key] = model.backbone
 
     wrapper = build_optim_wrapper(model, cfg.optim_wrapper)
-    wrapper.backward(losses_of(model, make_batch(((64, 64), [BOX]), ((64, 64), [])))["loss"])
+    # An hourglass shrinks them to one cell, and BatchNorm on two values makes gradients overflow.
+    empty = [((64, 64), [])] * (2 if "_hg" in name else 1)
+    wrapper.backward(losses_of(model, make_batch(((64, 64), [BOX]), *empty))["loss"])
     assert_every_weight_has_a_gradient(model)
     wrapper.step()
     model.zero_grad()
@@ -134,7 +141,7 @@ def test_an_object_on_or_over_the_edge_is_trained_on(model):
 @torch.no_grad()
 @pytest.mark.parametrize("config", sorted(DISTINCT_HEADS.values()))
 def test_a_prediction_does_not_depend_on_the_batch(config):
-    cfg = on_a_light_backbone(config)
+    cfg = slimmed(config)
     if "pairs" in cfg.model.test_cfg:
         cfg.model.bbox_head.num_classes = 1
         cfg.model.test_cfg.update(ANY_PAIR)

@@ -29,7 +29,7 @@ def compile_kernel(kernel, settings, dtype, masked, capability):
     types = dict.fromkeys(SINGLE, "*fp32") | dict(maps="*i32", records="*i8")
     types |= dict.fromkeys(("outputs", "samples", "lanes", "length", "inner"), "i32")
     types |= dict.fromkeys(("plane", "count", "picks"), "i32") | dict(kept="*i64")
-    types |= dict.fromkeys(("height", "width", "channels"), "i32") | dict(squares="*i32")
+    types |= dict.fromkeys(("bumps", "height", "width", "channels"), "i32") | dict(squares="*i32")
     types |= dict.fromkeys(("threshold", "sigma", "min_score"), "fp32")
     types |= dict.fromkeys(constants, "constexpr")
     signature = {name: types.get(name, f"*{NAMES[dtype]}") for name in kernel.arg_names}
