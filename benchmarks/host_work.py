@@ -156,7 +156,7 @@ def compiled_shares(data: Path) -> Iterator[Row]:
         loader = Runner.build_dataloader(dict(cfg.train_dataloader, num_workers=0), seed=0)
         buckets, wastes = ShapeBuckets(total_steps=90_000, payback_steps=3000), []
         while buckets.seen.total() < 1500:
-            loader.sampler.epoch += 1
+            loader.batch_sampler.sampler.set_epoch(buckets.seen.total())
             for batch in loader:
                 sides = torch.tensor([image.shape[1:] for image in batch["inputs"]]).amax(0)
                 height, width = (sides + -sides % 32).tolist()

@@ -169,7 +169,7 @@ def hardware() -> str:
         return torch.cuda.get_device_name()
     described = Path("/proc/cpuinfo").read_text() if platform.system() == "Linux" else ""
     name = next(iter(re.findall(r"model name\s*: (.*)", described)), platform.machine())
-    return f"{name}, {torch.get_num_threads()} threads"
+    return f"{name}, threads: {torch.get_num_threads()}"
 
 
 def set_up() -> None:

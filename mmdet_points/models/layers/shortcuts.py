@@ -39,7 +39,7 @@ class ChannelsLastGroupNorm(nn.GroupNorm):
         scale = self.weight.view(self.num_groups, -1) * (variance + self.eps).rsqrt()
         shift = self.bias.view(self.num_groups, -1).addcmul(mean, scale, value=-1)
         shift, scale = (values.view(len(input), -1, 1, 1) for values in (shift, scale))
-        return torch.addcmul(shift, input, scale, out=torch.empty_like(input))
+        return torch.addcmul(shift, input, scale).to(input.dtype)
 
 
 def _is_eager(input: object) -> bool:
