@@ -13,6 +13,7 @@ import torch
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from mmengine.config import Config
+from mmengine.logging import MMLogger
 from mmengine.structures import InstanceData
 
 from mmdet_points.cli import main, train
@@ -194,6 +195,9 @@ def assert_close(actual, expected, tolerance, name=""):
 
 
 def run_command(*arguments):
+    # Runs of one config within a second would share a logger, and so an earlier test's stdout.
+    for name in [name for name in MMLogger._instance_dict if "_as_run_" in name]:
+        del MMLogger._instance_dict[name]
     main([str(argument) for argument in arguments])
 
 

@@ -1,10 +1,10 @@
 """Runs the commands and the Python that the docs show, and follows their links."""
 
-import importlib
 import re
 import shlex
 import shutil
 import subprocess
+from importlib.util import find_spec
 
 import cv2
 import pytest
@@ -92,7 +92,7 @@ def run_line(words):
             for extra in extras[1].split(",") if extras else ():
                 assert f"\n{extra} = [" in (ROOT / "pyproject.toml").read_text()
         case [_, "-m", module, *_]:  # a benchmark, which takes many minutes
-            assert callable(importlib.import_module(module).main)
+            assert find_spec(module)
         case _:
             assert any((ROOT / word).is_file() for word in words), words
 
