@@ -18,6 +18,7 @@ from mmengine.structures import InstanceData
 from ..datasets.kitti import read_camera
 from ..errors import UserError
 from ..models.detections import confident
+from ..stack.devices import choose_device
 from ..visualization.draw import MIN_SCORE, draw_prediction
 from .inputs import Frame, Input, expand, frames
 from .loading import load_detector, pipeline_of
@@ -79,7 +80,7 @@ class Inferencer:
         precision: str = "auto",
         heatmaps: bool = False,
     ) -> None:
-        device = _device(device)
+        device = choose_device(device)
         self.model: Any = load_detector(checkpoint, device)
         self.model.precision, self.model.keeps_heatmaps = precision, heatmaps
         self.batch_size = batch_size or (1 if device.type == "cpu" else 8)
@@ -155,16 +156,6 @@ class Inferencer:
                 if len(waiting) > 2 * self.batch_size:
                     yield waiting.popleft().result()
             yield from (future.result() for future in waiting)
-
-
-def _device(name: str | torch.device | None) -> torch.device:
-    name = name or ("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        return torch.empty(0, device=f"cuda:{name}" if str(name).isdecimal() else name).device
-    except (AssertionError, RuntimeError) as error:
-        raise UserError(
-            f"The device {name} cannot be used: {str(error).splitlines()[0]}"
-        ) from error
 
 
 def _nothing() -> DetDataSample:

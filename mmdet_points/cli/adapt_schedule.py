@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import torch
-
 from ..errors import UserError
 from .settings import Settings
 
@@ -44,7 +42,7 @@ def fit_recipe(settings: Settings, images: int, processes: int, epochs: int | No
 
     if epochs is not None:  # as many validations and checkpoints as in a run of the recipe's length
         interval = max(epochs // recipe.epochs, 1)
-        if torch.cuda.is_available():  # a checkpoint would take longer than a short epoch does
+        if settings.device.type == "cuda":  # a checkpoint may take longer than a short epoch
             interval = max(
                 interval, min(math.ceil(MIN_IMAGES_BETWEEN_PAUSES / images), epochs // 4)
             )

@@ -22,7 +22,7 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
         metavar="CHECKPOINT",
         help="go on from the work directory's last checkpoint, or from this one",
     )
-    train.add_argument("--no-compile", action="store_true", help="do not compile the step")
+    train.add_argument("--no-compile", action="store_true", help="do not compile or replay the step")
     train.add_argument(
         "--auto-scale-lr",
         action="store_true",
@@ -64,7 +64,7 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
         "--no-heatmaps", dest="heatmaps", action="store_false", help="in the pictures"
     )
     predict.add_argument("--batch-size", type=_positive)
-    predict.add_argument("--device", help="default: cuda, if there is one")
+    _add_device(predict)
     predict.add_argument("--precision", choices=_PRECISIONS, default="auto")
 
     export = commands.add_parser("export", help="write a checkpoint as ONNX")
@@ -134,11 +134,18 @@ def _add_run_arguments(parser: argparse.ArgumentParser) -> None:
     _add_data_arguments(parser)
     parser.add_argument("--batch-size", type=_positive, help="images a step, in each process")
     parser.add_argument("--work-dir", metavar="DIR", help="default: a new one under work_dirs/")
+    _add_device(parser)
     parser.add_argument("--precision", choices=_PRECISIONS)
     parser.add_argument("--amp", action="store_true", help="mixed precision for a stock config")
     _add_overrides(parser)
     parser.add_argument("--launcher", choices=("none", "pytorch", "slurm", "mpi"), default="none")
     parser.add_argument("--local-rank", "--local_rank", type=int, help=argparse.SUPPRESS)
+
+
+def _add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device", help="cpu, cuda, cuda:N or mps; default: cuda if there is one, or else cpu"
+    )
 
 
 def _add_data_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,7 +1,6 @@
 from argparse import Namespace
 from pathlib import Path
 
-import torch
 from rich.console import Console
 from rich.progress import track
 
@@ -9,6 +8,7 @@ from ..apis import Inferencer
 from ..apis.inputs import expand, frame_count
 from ..apis.outputs import with_pictures, write_json
 from ..errors import UserError
+from ..stack.devices import choose_device
 from ..stack.files import absolute
 from ..stack.memory import keep_freed_memory
 from ..visualization.paths import is_signed, picture_paths
@@ -16,11 +16,12 @@ from . import work_dirs
 
 
 def run(arguments: Namespace) -> None:
-    if not torch.cuda.is_available():
+    device = choose_device(arguments.device)
+    if device.type == "cpu":
         keep_freed_memory()
     inferencer = Inferencer(
         arguments.checkpoint,
-        arguments.device,
+        device,
         arguments.batch_size,
         arguments.min_score,
         arguments.precision,

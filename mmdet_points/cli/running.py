@@ -9,21 +9,21 @@ from mmdet.registry import RUNNERS
 from mmengine.runner import Runner
 
 from ..errors import UserError
+from ..stack.devices import resolve_precision
 from ..stack.distributed import join_processes
 from ..stack.memory import keep_freed_memory
-from ..stack.torch_features import resolve_precision
 from ..stack.weights import restrict_runner_loading
 from .settings import Settings
 
 
 def start(arguments: Namespace) -> Settings:
-    settings = Settings(arguments.config, arguments.cfg_options)
+    settings = Settings(arguments.config, arguments.cfg_options, arguments.device)
     settings.cfg.launcher = arguments.launcher
     if arguments.local_rank is not None:
         os.environ.setdefault("LOCAL_RANK", str(arguments.local_rank))
-    join_processes(settings.cfg)
+    join_processes(settings.cfg, settings.device)
     restrict_runner_loading()
-    if not torch.cuda.is_available():
+    if settings.device.type == "cpu":
         keep_freed_memory()
     return settings
 
@@ -34,11 +34,10 @@ def use_precision(settings: Settings, arguments: Namespace, loop: str) -> None:
             settings.adapt("model.precision", arguments.precision, "--precision")
         return
     precision = arguments.precision or ("fp16" if arguments.amp else "fp32")
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    dtype = resolve_precision(precision, device)
+    dtype = resolve_precision(precision, settings.device, training=False)
     if dtype == torch.float32:
         return
-    if device.type != "cuda" or (loop == "test" and dtype != torch.float16):
+    if settings.device.type != "cuda" or (loop == "test" and dtype != torch.float16):
         raise UserError("A stock config needs a GPU for mixed precision, and tests only in fp16.")
     if loop == "train":
         settings.adapt("optim_wrapper.type", "AmpOptimWrapper", "mixed precision")

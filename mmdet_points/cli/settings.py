@@ -9,12 +9,14 @@ from typing import Any
 from mmengine.config import Config, DictAction
 
 from ..errors import UserError
+from ..stack.devices import choose_device
 
 SHIPPED_CONFIGS = Path(__file__).parents[1] / ".mim" / "configs"
 
 
 class Settings:
-    def __init__(self, config: str, overrides: list[str]) -> None:
+    def __init__(self, config: str, overrides: list[str], device: str | None = None) -> None:
+        self.device = choose_device(device)
         self.path = _find_config(config)
         self.name = self.path.stem
         try:

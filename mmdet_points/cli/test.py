@@ -9,6 +9,7 @@ from mmengine.dist import is_main_process
 from ..apis import load_weights
 from ..engine.checkpoint_format import KEY, classes_of, read_checkpoint
 from ..errors import UserError
+from ..stack.devices import runner_on
 from ..stack.distributed import unwrapped
 from . import adapt_data, adapt_loaders, adapt_metrics, adapt_tasks, running, sources, work_dirs
 from .settings import Settings
@@ -25,11 +26,12 @@ def run(arguments: Namespace) -> None:
     work_dir = Path(named or work_dirs.new_work_dir(f"{settings.name}_test"))
     settings.cfg.work_dir = str(work_dir)
 
-    runner = running.build_runner(settings)
-    load_weights(unwrapped(runner.model), checkpoint, source)
-    if arguments.out and arguments.out.endswith(adapt_metrics.PICKLES):
-        runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=arguments.out))
-    metrics = runner.test()
+    with runner_on(settings.device):
+        runner = running.build_runner(settings)
+        load_weights(unwrapped(runner.model), checkpoint, source)
+        if arguments.out and arguments.out.endswith(adapt_metrics.PICKLES):
+            runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=arguments.out))
+        metrics = runner.test()
     if is_main_process():
         report = work_dir / "metrics.json"
         report.write_text(json.dumps(metrics, indent=2, default=float) + "\n")

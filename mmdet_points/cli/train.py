@@ -5,6 +5,7 @@ from mmengine.dist import get_world_size, is_main_process
 
 from ..engine.checkpoints import BEST
 from ..errors import UserError
+from ..stack.devices import runner_on
 from . import (
     adapt_data,
     adapt_loaders,
@@ -28,10 +29,11 @@ def run(arguments: Namespace) -> None:
         raise UserError(f"The run had the classes {trained_classes}, but the data has {classes}.")
     settings.cfg.work_dir = str(work_dir or work_dirs.new_work_dir(settings.name))
     try:
-        runner = running.build_runner(settings)
-        sources.record_held_out(settings)
-        resuming.bring_best(settings)
-        runner.train()
+        with runner_on(settings.device):
+            runner = running.build_runner(settings)
+            sources.record_held_out(settings)
+            resuming.bring_best(settings)
+            runner.train()
     except UserError:
         if work_dir is None:  # or a bare --resume would take it for the latest run
             work_dirs.discard_if_fruitless(Path(settings.cfg.work_dir))

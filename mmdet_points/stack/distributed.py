@@ -25,12 +25,17 @@ def unwrapped(model: nn.Module) -> Any:
     return unwrapped(model.get_submodule("module")) if hasattr(model, "module") else model
 
 
-def join_processes(cfg: Config) -> None:
+def join_processes(cfg: Config, device: torch.device) -> None:
     """Joins the launcher's processes now, so that they can agree on things before the Runner."""
     if cfg.launcher == "none":
         return
+    if device.index is not None and device.type == "cuda":
+        raise UserError(
+            f"Each process takes its own GPU, so they cannot all use {device}. Choose the GPUs "
+            "with CUDA_VISIBLE_DEVICES."
+        )
     has_joined = torch.distributed.is_initialized()
-    if torch.cuda.is_available():
+    if device.type == "cuda":
         if not has_joined:
             init_dist(cfg.launcher, **cfg.get("env_cfg", {}).get("dist_cfg", {}))
         return

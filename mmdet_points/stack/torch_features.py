@@ -8,18 +8,6 @@ import torch._dynamo
 import torch._functorch.config
 from torch import Tensor
 
-PRECISIONS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
-
-
-def resolve_precision(precision: str, device: torch.device) -> torch.dtype:
-    """Left to choose, bf16 on a GPU that computes in it, fp16 on an older one, and fp32
-    elsewhere."""
-    if precision != "auto":
-        return PRECISIONS[precision]
-    if device.type != "cuda":
-        return torch.float32
-    return torch.bfloat16 if torch.cuda.get_device_properties(device).major >= 8 else torch.float16
-
 
 def grad_scaler(device: torch.device, enabled: bool) -> Any:
     if hasattr(torch.amp, "GradScaler"):

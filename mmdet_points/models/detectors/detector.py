@@ -8,7 +8,7 @@ from mmdet.structures import DetDataSample
 from torch import Tensor
 
 from ...stack.cuda_graphs import GraphCache
-from ...stack.torch_features import PRECISIONS, resolve_precision
+from ...stack.devices import PRECISIONS, resolve_precision
 from ..detections import Detections, batched, by_image
 from ..ground_truth import GroundTruth
 from ..heads import PointHead
@@ -45,7 +45,7 @@ class PointDetector(SingleStageDetector):
 
     @property
     def compute_dtype(self) -> torch.dtype:
-        return resolve_precision(self.precision, self.data_preprocessor.device)
+        return resolve_precision(self.precision, self.data_preprocessor.device, self.training)
 
     def _autocast(self) -> torch.autocast:
         dtype, device = self.compute_dtype, self.data_preprocessor.device
