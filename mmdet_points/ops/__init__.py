@@ -3,6 +3,7 @@
 from .deform import deform_linear
 from .deform_conv import deform_conv2d
 from .deform_roi_pool import deform_roi_pool
+from .group_norm import group_norm
 from .pooling import center_pool, corner_pool
 from .soft_nms import merge_boxes, soft_nms
 
@@ -12,6 +13,7 @@ __all__ = [
     "deform_conv2d",
     "deform_linear",
     "deform_roi_pool",
+    "group_norm",
     "merge_boxes",
     "soft_nms",
 ]

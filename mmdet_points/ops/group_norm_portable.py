@@ -1,0 +1,20 @@
+"""Group normalization of channels-last cells in plain PyTorch, with no float32 copy of them."""
+
+import torch
+from torch import Tensor
+
+
+def normalize_groups(
+    cells: Tensor, groups: int, weight: Tensor, bias: Tensor, eps: float
+) -> Tensor:
+    """(B, P, C) cells in, the same out. Statistics and arithmetic are float32."""
+    sums = cells.sum(1, dtype=torch.float32)
+    squares = torch.linalg.vector_norm(cells, dim=1, dtype=torch.float32).square()
+    moments = torch.stack([sums, squares]).unflatten(2, (groups, -1))
+    mean, mean_square = moments.mean(3, keepdim=True) / cells.shape[1]
+    variance = mean_square.addcmul(mean, mean, value=-1).clamp(min=0)
+    scale = weight.view(groups, -1) * (variance + eps).rsqrt()
+    shift = bias.view(groups, -1).addcmul(mean, scale, value=-1)
+    shift, scale = (values.flatten(1)[:, None] for values in (shift, scale))
+    # Given `out`, autocast leaves the call alone, and a GPU converts each value in its registers.
+    return torch.addcmul(shift, cells, scale, out=cells.new_empty(cells.shape))
