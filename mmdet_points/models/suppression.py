@@ -8,7 +8,7 @@ import torch
 from mmcv.ops import batched_nms
 from torch import Tensor
 
-from ..ops import backend, merge_boxes, soft_nms
+from ..ops import backend, merge_boxes, soft_nms, verdicts
 from .detections import Detections, best, only, select
 
 _HARD_SETTINGS = ("type", "iou_threshold", "offset")
@@ -28,7 +28,7 @@ def suppress(
     settings = {name: value for name, value in nms.items() if name != "type"}
     if nms["type"] == "nms":
         settings = {name: value for name, value in nms.items() if name in _HARD_SETTINGS}
-        if not (backend.is_exporting() or backend.use_triton(found["scores"])):
+        if not (backend.is_exporting() or verdicts.approves("soft_nms", found["scores"].float())):
             return _hard(found, settings, count)
         # The same at a fixed size, for the whole batch. NMS spares a box right at the threshold.
         above = float(np.nextafter(np.float32(nms["iou_threshold"]), np.float32(2)))

@@ -1,10 +1,7 @@
-"""Decides between the Triton kernels and the portable operators."""
+"""What this installation can run, and how the operators are being run at the moment."""
 
-import os
-import shutil
-import sysconfig
+from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
 
 import torch
 import torch._dynamo
@@ -13,30 +10,39 @@ from torch import Tensor
 is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._dynamo.is_compiling
 
 
-def _triton_obstacle() -> str | None:
+def _register_kernels() -> str | None:
+    """Defines the `torch.ops.mmdet_points` operators, or says why it cannot."""
     if not hasattr(torch.library, "custom_op"):
         return "PyTorch is older than 2.4"
-    if find_spec("triton") is None:
-        return "Triton is not installed"
-    # Triton builds a small C launcher on first use.
-    if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
-        return "Triton finds no C compiler"
-    if not Path(sysconfig.get_path("include"), "Python.h").exists():
-        return "Triton finds no Python headers"
+    try:
+        if find_spec("triton") is None:
+            return "Triton is not installed"
+        for family in ("bumps", "deform", "group_norm", "pooling", "soft_nms"):
+            import_module(f".{family}_triton", __package__)
+    except Exception as error:  # A broken installation may raise anything.
+        return f"Triton fails to load ({in_one_line(error)})"
     return None
 
 
-TRITON_OBSTACLE = _triton_obstacle()
-"""Why Triton cannot run on this installation, or None if it can."""
+def in_one_line(error: Exception) -> str:
+    """A compiler prints pages of source first, and the cause last."""
+    lines = str(error).strip().splitlines()
+    return f"{type(error).__name__}: {lines[-1].strip()[:200]}" if lines else type(error).__name__
 
 
-def use_triton(tensor: Tensor) -> bool:
-    return (
-        TRITON_OBSTACLE is None
-        and tensor.is_cuda
-        and tensor.dtype != torch.float64
-        and not torch.are_deterministic_algorithms_enabled()  # the kernels add atomically
-    )
+TRITON_OBSTACLE = _register_kernels()
+"""Why there are no Triton kernels on this installation, or None. Only a trial shows if they run."""
+
+
+def kernel_obstacle(device: torch.device, dtype: torch.dtype) -> str | None:
+    """Why no kernel is even tried on such tensors, or None."""
+    if device.type != "cuda":
+        return "the kernels need a CUDA device"
+    if dtype == torch.float64:
+        return "the kernels compute in float32"
+    if torch.are_deterministic_algorithms_enabled():
+        return "deterministic algorithms are on, and some kernels add atomically"
+    return TRITON_OBSTACLE
 
 
 def product_dtype(tensor: Tensor) -> torch.dtype:
@@ -45,13 +51,8 @@ def product_dtype(tensor: Tensor) -> torch.dtype:
     return torch.mm(probe, probe).dtype
 
 
-def allows_tf32() -> bool:
-    matmul = torch.backends.cuda.matmul  # its older switch raises once the newer one has been set
-    return matmul.fp32_precision == "tf32" if torch.__version__ >= "2.9" else matmul.allow_tf32
-
-
 def is_exporting() -> bool:
-    """To ONNX, which lacks some operators."""
+    """Whether a graph is being traced for ONNX, which lacks some operators."""
     return torch.onnx.is_in_onnx_export()
 
 

@@ -6,10 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from . import backend
-
-if backend.TRITON_OBSTACLE is None:
-    from . import bumps_triton
+from . import backend, bumps_portable, verdicts
 
 
 class Bumps(NamedTuple):
@@ -32,42 +29,32 @@ class Bumps(NamedTuple):
 
         Both are (B, N, S). `within` (B, N, 4) confines each bump to a part of the map.
         """
-        reach = self.largest_radius
-        if backend.may_read(self.radii):
-            reach = int((self.radii * (self.heights > 0)).max())
-        steps = torch.arange(-reach, reach + 1, device=self.cells.device)
-        radii = self.radii[..., None]
-        profile = torch.exp(-0.5 * (steps / self.sigmas[..., None]).square()) * (
-            steps.abs() <= radii
+        covered = self._covered(height, width, within)
+        return bumps_portable.windows(
+            self._profiles(), self.cells, covered, self._reach(), height, width
         )
-        lines, values = [], []
-        for axis, side in enumerate((width, height)):
-            line = self.cells[..., axis, None] + steps
-            low, high = (0, side) if within is None else within[..., axis::2, None].unbind(-2)
-            values.append(profile * ((line >= low) & (line < high)))
-            lines.append(line % side)  # spreads the zeros out, where clamping would pile them up
-        images = torch.arange(len(self.cells), device=steps.device)[:, None, None]
-        rows = ((images * height + lines[1]) * width)[..., None] + lines[0][..., None, :]
-        bumps = (values[1][..., None] * values[0][..., None, :]).flatten(2)
-        return rows.flatten(2), bumps.minimum(self.heights[..., None])
 
     def draw(self, labels: Tensor, shape: Sequence[int], within: Tensor | None = None) -> Tensor:
         """Heatmaps with each bump in the channel of its label. Of two, the higher stands."""
-        batch, channels, height, width = shape
-        if backend.use_triton(self.heights):  # windows would all be as large as the largest can be
-            squares = torch.cat([self.cells, labels[..., None], self._covered(shape, within)], 2)
-            profiles = torch.stack([self.sigmas, self.heights], 2).float()
-            return bumps_triton.draw(squares.int(), profiles, height, width, channels).movedim(3, 1)
-        rows, values = self.windows(height, width, within)
-        heat = values.new_zeros(batch * height * width * channels)
-        entries = rows * channels + labels[..., None]
-        heat.scatter_reduce_(0, entries.flatten(), values.flatten(), "amax")
-        return heat.view(batch, height, width, channels).permute(0, 3, 1, 2)
+        _, channels, height, width = shape
+        covered = self._covered(height, width, within)
+        squares = torch.cat([self.cells, labels[..., None], covered], 2).int()
+        arguments = self._profiles(), squares, self._reach(), height, width, channels
+        heat = verdicts.call("gaussian_targets", bumps_portable.draw_bumps, *arguments)
+        return heat.permute(0, 3, 1, 2)
 
-    def _covered(self, shape: Sequence[int], within: Tensor | None) -> Tensor:
+    def _profiles(self) -> Tensor:
+        return torch.stack([self.sigmas, self.heights], 2).float()
+
+    def _reach(self) -> int:
+        if backend.may_read(self.radii):
+            return int((self.radii * (self.heights > 0)).max())
+        return self.largest_radius
+
+    def _covered(self, height: int, width: int, within: Tensor | None) -> Tensor:
         """(B, N, 4): each bump's first cell, and the cell past its last."""
         first, past = self.cells - self.radii[..., None], self.cells + self.radii[..., None] + 1
         if within is not None:
             return torch.cat([first.maximum(within[..., :2]), past.minimum(within[..., 2:])], 2)
-        x, y = past[..., :1].clamp(max=shape[3]), past[..., 1:].clamp(max=shape[2])
+        x, y = past[..., :1].clamp(max=width), past[..., 1:].clamp(max=height)
         return torch.cat([first.clamp(min=0), x, y], 2)

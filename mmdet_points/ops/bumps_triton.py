@@ -1,4 +1,4 @@
-"""Launches the Triton kernel of Gaussian bumps, as an operator that torch.compile can trace."""
+"""Launches the Triton kernel of Gaussian targets, as the twin of `bumps_portable.draw_bumps`."""
 
 import torch
 from torch import Tensor
@@ -9,13 +9,10 @@ SETTINGS = dict(BLOCK=256, num_warps=4)
 
 
 @torch.library.custom_op("mmdet_points::draw_bumps", mutates_args=())
-def draw(squares: Tensor, profiles: Tensor, height: int, width: int, channels: int) -> Tensor:
-    """(B, height, width, channels), in no more memory than that.
-
-    Args:
-        squares: (B, N, 7) int32: a bump's x, y and channel, and the box of cells that it covers.
-        profiles: (B, N, 2): its sigma and its height.
-    """
+def draw_bumps(
+    profiles: Tensor, squares: Tensor, reach: int, height: int, width: int, channels: int
+) -> Tensor:
+    """Each Gaussian costs only its own square, so `reach` does not matter."""
     batch, bumps, _ = squares.shape
     heat = profiles.new_zeros(batch, height, width, channels)
     tensors = heat, squares.contiguous(), profiles.contiguous()
@@ -24,4 +21,6 @@ def draw(squares: Tensor, profiles: Tensor, height: int, width: int, channels: i
     return heat
 
 
-draw.register_fake(lambda _, profiles, *sizes: profiles.new_empty(profiles.shape[0], *sizes))
+@draw_bumps.register_fake
+def _empty_heatmaps(profiles: Tensor, squares: Tensor, reach: int, *sizes: int) -> Tensor:
+    return profiles.new_empty(profiles.shape[0], *sizes)

@@ -3,13 +3,13 @@
 Shape letters: R table rows, C channels, M outputs, K taps, G offset groups, O output channels.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
-from . import backend, deform_portable
-
-if backend.TRITON_OBSTACLE is None:
-    from . import deform_triton
+from . import backend, deform_portable, verdicts
+from .deform_products import has_narrow_groups
 
 
 def deform_linear(
@@ -37,9 +37,39 @@ def deform_linear(
     exact = torch.promote_types(table.dtype, torch.float32)
     positions = positions.to(exact)
     mask = None if mask is None else mask.to(exact)
-    if backend.use_triton(table):
-        return deform_triton.deform_linear(table, maps, positions, weight, mask)
-    return deform_portable.deform_linear(table, maps, positions, weight, mask)
+    kernel = "grouped_deform_linear" if has_narrow_groups(table, weight) else "deform_linear"
+    inputs = table, maps.int(), positions, weight, mask
+    if backend.is_exporting() or (backend.may_read(table) and not verdicts.approves(kernel, table)):
+        return deform_portable.deform_linear(*inputs)  # A CPU is shorter of time than of memory.
+    return _Resampling.apply(kernel, *inputs)
+
+
+class _Resampling(torch.autograd.Function):
+    """Keeps only its inputs and samples again in backward, as the samples are K times as large."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        kernel: str,
+        table: Tensor,
+        maps: Tensor,
+        positions: Tensor,
+        weight: Tensor,
+        mask: Tensor | None,
+    ) -> Tensor:
+        inputs = table, maps, positions, weight, mask
+        ctx.save_for_backward(*inputs)
+        ctx.kernel = kernel
+        return verdicts.call(kernel, deform_portable.deform_linear, *inputs)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        *inputs, mask = ctx.saved_tensors
+        table_grad, positions_grad, weight_grad, mask_grad = verdicts.call(
+            ctx.kernel, deform_portable.deform_linear_backward, grad, *inputs, mask
+        )
+        mask_grad = None if mask is None else mask_grad
+        return None, table_grad, None, positions_grad, weight_grad, mask_grad
 
 
 def _check_shapes(

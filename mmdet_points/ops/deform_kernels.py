@@ -33,7 +33,7 @@ def _locate(maps, positions, output, sample, live, CHANNELS: tl.constexpr):
 
 
 @triton.jit
-def _gather(corner, below, has_nw, has_ne, has_sw, has_se, wanted, CHANNELS: tl.constexpr):
+def _load_corners(corner, below, has_nw, has_ne, has_sw, has_se, wanted, CHANNELS: tl.constexpr):
     return (
         tl.load(corner, mask=has_nw & wanted, other=0.0).to(tl.float32),
         tl.load(corner + CHANNELS, mask=has_ne & wanted, other=0.0).to(tl.float32),
@@ -47,7 +47,7 @@ def _mix(start, end, fraction):
     return start + (end - start) * fraction
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["outputs"])
 def forward(
     table,
     maps,
@@ -62,7 +62,6 @@ def forward(
     GROUPS: tl.constexpr,
     OFFSET_GROUPS: tl.constexpr,
     RUN: tl.constexpr,  # this many channels in a row share both their group and their offset group
-    PRECISION: tl.constexpr,
     BLOCK_M: tl.constexpr,
     BLOCK_O: tl.constexpr,
     BLOCK_C: tl.constexpr,
@@ -92,7 +91,7 @@ def forward(
                 channel = start + tl.arange(0, BLOCK_C)
                 wanted = channel < RUN
                 source = table + corner + (first_channel + channel)[None, :]
-                nw, ne, sw, se = _gather(
+                nw, ne, sw, se = _load_corners(
                     source, below, has_nw, has_ne, has_sw, has_se, wanted[None, :], CHANNELS
                 )
                 value = _mix(_mix(nw, ne, fx), _mix(sw, se, fx), fy)
@@ -103,7 +102,10 @@ def forward(
                     mask=wanted[:, None] & out_wanted,
                     other=0.0,
                 )
-                total = tl.dot(value.to(kernel.dtype), kernel, total, input_precision=PRECISION)
+                # Triton would move the blend into the dot's layout, where every warp repeats it.
+                # It moves nothing across a reduction, even one that changes no value.
+                value = tl.sum(value[:, :, None], 2)
+                total = tl.dot(value.to(kernel.dtype), kernel, total)
     tl.store(
         result + output[:, None] * OUT_CHANNELS + out_channel,
         total.to(result.dtype.element_ty),
@@ -112,6 +114,64 @@ def forward(
 
 
 @triton.jit
+def _columns(sample, channel, outputs, CHANNELS, TAPS, GROUPS, OFFSET_GROUPS):
+    """Where a block of samples lies in (groups, M, K * C / groups) columns."""
+    GROUP_IN: tl.constexpr = CHANNELS // GROUPS
+    tap = (sample // OFFSET_GROUPS)[:, None]  # counted over all outputs
+    if GROUPS == 1:  # Without a division, the compiler sees that a row is contiguous.
+        offsets = tap * CHANNELS + channel
+    else:
+        offsets = ((channel // GROUP_IN).to(tl.int64) * outputs * TAPS + tap) * GROUP_IN
+        offsets += channel % GROUP_IN
+    return offsets
+
+
+@triton.jit(do_not_specialize=["outputs"])
+def gather(
+    table,
+    maps,
+    positions,
+    mask,
+    columns,
+    outputs,
+    CHANNELS: tl.constexpr,
+    TAPS: tl.constexpr,
+    GROUPS: tl.constexpr,
+    OFFSET_GROUPS: tl.constexpr,
+    BLOCK_S: tl.constexpr,
+    BLOCK_C: tl.constexpr,
+):
+    """One program: BLOCK_S samples, with all their channels, written out for cuBLAS."""
+    WIDTH: tl.constexpr = CHANNELS // OFFSET_GROUPS
+    sample = tl.program_id(0).to(tl.int64) * BLOCK_S + tl.arange(0, BLOCK_S)
+    output = sample // (TAPS * OFFSET_GROUPS)
+    live = output < outputs
+    corner, below, fx, fy, has_nw, has_ne, has_sw, has_se = _locate(
+        maps, positions, output, sample, live, CHANNELS
+    )
+    first_channel = ((sample % OFFSET_GROUPS).to(tl.int32) * WIDTH)[:, None]
+    factor = 1.0 if mask is None else tl.load(mask + sample, mask=live, other=0.0)[:, None]
+    for start in range(0, WIDTH, BLOCK_C):
+        within = (start + tl.arange(0, BLOCK_C))[None, :]
+        channel, wanted = first_channel + within, live[:, None] & (within < WIDTH)
+        nw, ne, sw, se = _load_corners(
+            table + corner + channel, below, has_nw, has_ne, has_sw, has_se, wanted, CHANNELS
+        )
+        value = _mix(_mix(nw, ne, fx), _mix(sw, se, fx), fy) * factor
+        column = columns + _columns(sample, channel, outputs, CHANNELS, TAPS, GROUPS, OFFSET_GROUPS)
+        tl.store(column, value.to(columns.dtype.element_ty), mask=wanted)
+
+
+@triton.jit
+def _add(target, values, wanted, VECTOR_ATOMICS: tl.constexpr):
+    if not VECTOR_ATOMICS:
+        # Each value is then its own instruction. Were a thread to hold four in a row, a warp's
+        # would touch four times the sectors. Denying the alignment deals them out one by one.
+        target = tl.multiple_of(target, [4, 4])
+    tl.atomic_add(target, values, wanted, sem="relaxed")
+
+
+@triton.jit(do_not_specialize=["outputs"])
 def backward(
     table,
     maps,
@@ -121,39 +181,42 @@ def backward(
     table_grad,
     positions_grad,
     mask_grad,
-    samples,
+    outputs,
     CHANNELS: tl.constexpr,
     TAPS: tl.constexpr,
+    GROUPS: tl.constexpr,
     OFFSET_GROUPS: tl.constexpr,
+    VECTOR_ATOMICS: tl.constexpr,
     BLOCK_S: tl.constexpr,
     BLOCK_C: tl.constexpr,
 ):
     """One program: BLOCK_S samples, with all their channels.
 
-    `columns` (M, K, C) comes in holding the samples' gradients and leaves holding the samples,
-    which the weight's gradient needs: the largest buffer of the pass exists once.
+    `columns` comes in holding the samples' gradients and leaves holding the samples, which the
+    weight's gradient needs: the largest buffer of the pass exists once.
     """
     WIDTH: tl.constexpr = CHANNELS // OFFSET_GROUPS
     sample = tl.program_id(0).to(tl.int64) * BLOCK_S + tl.arange(0, BLOCK_S)
-    live = sample < samples
+    output = sample // (TAPS * OFFSET_GROUPS)
+    live = output < outputs
     corner, below, fx, fy, has_nw, has_ne, has_sw, has_se = _locate(
-        maps, positions, sample // (TAPS * OFFSET_GROUPS), sample, live, CHANNELS
+        maps, positions, output, sample, live, CHANNELS
     )
-    corner += (sample % OFFSET_GROUPS * WIDTH)[:, None]
+    first_channel = ((sample % OFFSET_GROUPS).to(tl.int32) * WIDTH)[:, None]
     factor = 1.0 if mask is None else tl.load(mask + sample, mask=live, other=0.0)[:, None]
 
     x_grad = tl.zeros((BLOCK_S,), tl.float32)
     y_grad = tl.zeros((BLOCK_S,), tl.float32)
     factor_grad = tl.zeros((BLOCK_S,), tl.float32)
     for start in range(0, WIDTH, BLOCK_C):
-        channel = (start + tl.arange(0, BLOCK_C))[None, :]
-        wanted = live[:, None] & (channel < WIDTH)
-        nw, ne, sw, se = _gather(
+        within = (start + tl.arange(0, BLOCK_C))[None, :]
+        channel, wanted = first_channel + within, live[:, None] & (within < WIDTH)
+        nw, ne, sw, se = _load_corners(
             table + corner + channel, below, has_nw, has_ne, has_sw, has_se, wanted, CHANNELS
         )
         upper, lower = _mix(nw, ne, fx), _mix(sw, se, fx)
         value = _mix(upper, lower, fy)
-        column = columns + sample[:, None] * WIDTH + channel
+        column = columns + _columns(sample, channel, outputs, CHANNELS, TAPS, GROUPS, OFFSET_GROUPS)
         grad = tl.load(column, mask=wanted, other=0.0).to(tl.float32)
         factor_grad += tl.sum(grad * value, 1)
         grad *= factor
@@ -163,10 +226,10 @@ def backward(
         target = table_grad + corner + channel
         upper, lower = grad * (1 - fy), grad * fy
         adds = wanted & (tl.sum(tl.abs(grad), 1) != 0)[:, None]  # a sparse loss leaves most at zero
-        tl.atomic_add(target, upper * (1 - fx), has_nw & adds, sem="relaxed")
-        tl.atomic_add(target + CHANNELS, upper * fx, has_ne & adds, sem="relaxed")
-        tl.atomic_add(target + below, lower * (1 - fx), has_sw & adds, sem="relaxed")
-        tl.atomic_add(target + below + CHANNELS, lower * fx, has_se & adds, sem="relaxed")
+        _add(target, upper * (1 - fx), has_nw & adds, VECTOR_ATOMICS)
+        _add(target + CHANNELS, upper * fx, has_ne & adds, VECTOR_ATOMICS)
+        _add(target + below, lower * (1 - fx), has_sw & adds, VECTOR_ATOMICS)
+        _add(target + below + CHANNELS, lower * fx, has_se & adds, VECTOR_ATOMICS)
         tl.debug_barrier()  # every thread has read its gradients before any is overwritten
         tl.store(column, (value * factor).to(columns.dtype.element_ty), mask=wanted)
 

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from . import verdicts
 from .group_norm_portable import normalize_groups
 
 
@@ -36,5 +37,5 @@ def group_norm(
             f"bias for each channel, got shapes {tuple(weight.shape)} and {tuple(bias.shape)}"
         )
     cells = input.permute(0, 2, 3, 1).flatten(1, 2)
-    cells = normalize_groups(cells, num_groups, weight, bias, eps)
+    cells = verdicts.call("group_norm", normalize_groups, cells, num_groups, weight, bias, eps)
     return cells.unflatten(1, input.shape[2:]).permute(0, 3, 1, 2)

@@ -7,9 +7,10 @@ from torch import Tensor
 def normalize_groups(
     cells: Tensor, groups: int, weight: Tensor, bias: Tensor, eps: float
 ) -> Tensor:
-    """(B, P, C) cells in, the same out. Statistics and arithmetic are float32."""
-    sums = cells.sum(1, dtype=torch.float32)
-    squares = torch.linalg.vector_norm(cells, dim=1, dtype=torch.float32).square()
+    """(B, P, C) cells in, the same out. Statistics and arithmetic are float32 at least."""
+    exact = torch.promote_types(cells.dtype, torch.float32)
+    sums = cells.sum(1, dtype=exact)
+    squares = torch.linalg.vector_norm(cells, dim=1, dtype=exact).square()
     moments = torch.stack([sums, squares]).unflatten(2, (groups, -1))
     mean, mean_square = moments.mean(3, keepdim=True) / cells.shape[1]
     variance = mean_square.addcmul(mean, mean, value=-1).clamp(min=0)

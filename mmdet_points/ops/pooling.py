@@ -1,13 +1,12 @@
 """Corner pooling (Law and Deng, 2018) and center pooling (Duan et al., 2019), on (B, C, H, W)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
-from . import backend
-from .pooling_portable import RunningMax
-
-if backend.TRITON_OBSTACLE is None:
-    from . import pooling_triton
+from . import backend, verdicts
+from .pooling_portable import running_max, running_max_backward
 
 # The axis of a (B, C, H, W) map, and whether the maximum runs from its end.
 _DIRECTIONS = {"top": (2, True), "bottom": (2, False), "left": (3, True), "right": (3, False)}
@@ -19,14 +18,25 @@ def corner_pool(input: Tensor, direction: str) -> Tensor:
     if direction not in _DIRECTIONS:
         raise ValueError(f"expected a direction in {list(_DIRECTIONS)}, got {direction!r}")
     axis, reverse = _DIRECTIONS[direction]
-    if backend.use_triton(input):
-        cells = pooling_triton.running_max(input.permute(0, 2, 3, 1), axis - 1, reverse)
-        return cells.permute(0, 3, 1, 2)
     if backend.is_exporting():
         return _by_doubling(input, axis, reverse)
-    if backend.may_read(input):  # eager, on a CPU
-        return RunningMax.apply(input.permute(0, 2, 3, 1), axis - 1, reverse).permute(0, 3, 1, 2)
-    return input.flip(axis).cummax(axis).values.flip(axis) if reverse else input.cummax(axis).values
+    return _RunningMax.apply(input.permute(0, 2, 3, 1), axis - 1, reverse).permute(0, 3, 1, 2)
+
+
+class _RunningMax(torch.autograd.Function):
+    """Keeps one byte a cell for the backward pass, where `cummax` keeps eight."""
+
+    @staticmethod
+    def forward(ctx: Any, cells: Tensor, axis: int, reverse: bool) -> Tensor:
+        result, records = verdicts.call("corner_pool", running_max, cells, axis, reverse)
+        ctx.save_for_backward(records)
+        ctx.direction = axis, reverse
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        saved = *ctx.saved_tensors, *ctx.direction
+        return verdicts.call("corner_pool", running_max_backward, grad, *saved), None, None
 
 
 def _by_doubling(input: Tensor, axis: int, reverse: bool) -> Tensor:

@@ -5,7 +5,7 @@ import triton.language as tl
 
 
 @triton.jit
-def _factors(planes, plane, pick, others, live, threshold, sigma, METHOD: tl.constexpr):
+def _factors(planes, plane, pick, others, live, threshold, sigma, linear, gaussian):
     x1 = tl.maximum(tl.load(planes + pick), tl.load(planes + others, mask=live, other=0.0))
     planes += plane
     y1 = tl.maximum(tl.load(planes + pick), tl.load(planes + others, mask=live, other=0.0))
@@ -18,15 +18,16 @@ def _factors(planes, plane, pick, others, live, threshold, sigma, METHOD: tl.con
     planes += plane
     is_rival = tl.load(planes + pick) == tl.load(planes + others, mask=live, other=0.0)
     overlap = tl.maximum(x2 - x1, 0.0) * tl.maximum(y2 - y1, 0.0)
-    iou = overlap / tl.maximum(areas - overlap, 1e-20)
-    if METHOD == 2:
+    iou = tl.div_rn(overlap, tl.maximum(areas - overlap, 1e-20))  # exact, even at the threshold
+    if gaussian != 0:
         factors = tl.exp(-iou * iou / sigma)
     else:
-        factors = tl.where(iou >= threshold, (1 - iou) * METHOD, 1.0)
+        factors = tl.where(iou >= threshold, (1 - iou) * linear, 1.0)
     return tl.where(is_rival, factors, 1.0)
 
 
-@triton.jit(do_not_specialize=["plane", "count", "picks"])  # each image has its own
+# One build serves all sizes and methods, so the one that stood trial is the one that runs.
+@triton.jit(do_not_specialize=["plane", "count", "picks", "linear", "gaussian"])
 def pick(
     planes,
     scores,
@@ -38,7 +39,8 @@ def pick(
     threshold,
     sigma,
     min_score,
-    METHOD: tl.constexpr,
+    linear,
+    gaussian,
     BLOCK: tl.constexpr,
 ):
     """Each pass lowers the scores by the last pick, and finds the next. It overwrites `scores`."""
@@ -53,7 +55,9 @@ def pick(
             live = index < count
             score = tl.load(scores + index, mask=live, other=float("-inf"))
             if last >= 0:
-                factors = _factors(planes, plane, last, index, live, threshold, sigma, METHOD)
+                factors = _factors(
+                    planes, plane, last, index, live, threshold, sigma, linear, gaussian
+                )
                 score *= tl.where(score > float("-inf"), factors, 1.0)
                 score = tl.where((score >= min_score) & (index != last), score, float("-inf"))
                 tl.store(scores + index, score, mask=live)

@@ -1,18 +1,45 @@
 import pytest
+import torch
 
-from mmdet_points.ops import backend
+from mmdet_points.ops import backend, trials, verdict_cache, verdicts
 from tests.helpers import DEVICE
 
 
-@pytest.fixture(params=["portable", "triton"])
-def device(request, monkeypatch):
-    """Runs a test on each backend."""
-    if request.param == "triton" and backend.TRITON_OBSTACLE:
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path, monkeypatch):
+    """No test sees the verdicts of another, or those of the user."""
+    monkeypatch.setenv(verdict_cache.FOLDER_VARIABLE, str(tmp_path / "cache"))
+    monkeypatch.setattr(verdicts, "_approved", {})
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def triton_device(monkeypatch):
+    """Where the kernels run: on the GPU, or else on the CPU in Triton's interpreter."""
+    if backend.TRITON_OBSTACLE:
         pytest.skip(backend.TRITON_OBSTACLE)
-    monkeypatch.setattr(backend, "use_triton", lambda _: request.param == "triton")
-    if request.param == "triton" and DEVICE == "cpu":
+    if DEVICE == "cpu":
         teach_the_interpreter_bf16(monkeypatch)
+        obstacle, gpu = backend.kernel_obstacle, torch.device("cuda")
+        monkeypatch.setattr(backend, "kernel_obstacle", lambda _, dtype: obstacle(gpu, dtype))
     return DEVICE
+
+
+@pytest.fixture(params=["portable", "portable_as_on_a_gpu", "triton"])
+def device(request, monkeypatch):
+    """Runs a test on each backend. A kernel that fails does not get to fall back."""
+    uses_triton = request.param == "triton"
+    if uses_triton:
+        request.getfixturevalue("triton_device")
+        monkeypatch.setattr(verdicts, "call", call_the_kernel)
+    if request.param == "portable_as_on_a_gpu":
+        monkeypatch.setattr(backend, "may_read", lambda _: False)
+    monkeypatch.setattr(verdicts, "approves", lambda *_: uses_triton)
+    return DEVICE
+
+
+def call_the_kernel(_, portable, *arguments):
+    return trials.twin(portable)(*arguments)
 
 
 def teach_the_interpreter_bf16(monkeypatch):

@@ -1,13 +1,12 @@
-"""Both backends against torchvision. Without a GPU, Triton's kernels run in its interpreter."""
+"""Every backend against torchvision. Without a GPU, Triton's kernels run in its interpreter."""
 
 import pytest
 import torch
 import torch.nn.functional as F
 import torchvision
 
-from mmdet_points.ops import backend, deform_conv2d, deform_linear
+from mmdet_points.ops import deform_conv2d, deform_linear, deform_portable
 from tests.helpers import (
-    DEVICE,
     assert_close,
     needs_compiled_mmcv,
     needs_current_torch,
@@ -22,6 +21,7 @@ CASES = dict(
     grouped=dict(channels=12, out_channels=9, groups=3),
     groups_that_straddle=dict(channels=12, groups=2, offset_groups=3, masked=True),
     more_channels_than_a_tile=dict(channels=260, out_channels=270, size=(2, 3), kernel=(1, 2)),
+    wide_groups=dict(channels=64, groups=2, offset_groups=4, size=(2, 3), masked=True),
     one_cell=dict(size=(1, 1)),
 )
 TOLERANCE = {torch.float32: 1e-5, torch.float16: 3e-3, torch.bfloat16: 3e-2}
@@ -87,6 +87,41 @@ def test_half_precision(device, dtype, autocast):
     assert_same(actual, expected, TOLERANCE[dtype])
 
 
+@pytest.mark.parametrize("device", ["triton"], indirect=True)
+@pytest.mark.parametrize("case", CASES)
+def test_the_fused_kernel_equals_torchvision(device, case, monkeypatch):
+    """In float32, the tests above only reach the kernel that gathers."""
+    monkeypatch.setattr("mmdet_points.ops.deform_triton.fuses", lambda *_: True)
+    tensors, geometry = make_case(**CASES[case])
+    tensors = {name: tensor.half() for name, tensor in tensors.items()}
+    expected = torchvision.ops.deform_conv2d(
+        **{n: t.float() for n, t in tensors.items()}, **geometry
+    )
+    actual = deform_conv2d(**{n: t.to(device) for n, t in tensors.items()}, **geometry)
+    assert_close(actual, expected, TOLERANCE[torch.float16])
+
+
+@pytest.mark.parametrize("device", ["portable_as_on_a_gpu"], indirect=True)
+@pytest.mark.parametrize("case", ["plain", "groups_that_straddle"])
+def test_working_in_pieces_changes_nothing(device, case, monkeypatch):
+    monkeypatch.setattr(deform_portable, "_VALUES_AT_ONCE", 1200)
+    tensors, geometry = make_case(**CASES[case])
+    expected = results(torchvision.ops.deform_conv2d, tensors, geometry)
+    assert_same(results(deform_conv2d, tensors, geometry, device), expected, 1e-5)
+
+
+@pytest.mark.parametrize("device", ["portable_as_on_a_gpu", "triton"], indirect=True)
+def test_a_gpu_keeps_only_the_inputs_for_backward(device):
+    table, positions, weight = (
+        torch.rand(shape, device=device, requires_grad=True)
+        for shape in ((6, 32), (6, 9, 1, 2), (4, 9, 32))
+    )
+    maps, kept = torch.tensor([[0, 3, 2]] * 6, device=device), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t.shape), lambda _: None):
+        deform_linear(table, maps, positions, weight)
+    assert kept == [table.shape, maps.shape, positions.shape, weight.shape]
+
+
 @needs_compiled_mmcv
 def test_whole_numbered_positions_have_mmcvs_gradients(device):
     from mmcv.ops import deform_conv2d as stock
@@ -150,20 +185,8 @@ def test_compiles_as_one_graph(device):
     assert_same(results(compiled, tensors, geometry, device), expected, 1e-5)
 
 
-@pytest.mark.skipif(bool(backend.TRITON_OBSTACLE), reason=str(backend.TRITON_OBSTACLE))
-def test_the_triton_operator_keeps_pytorchs_contract():
-    table, positions, weight, mask = (
-        torch.rand(shape, device=DEVICE, requires_grad=True)
-        for shape in ((6, 4), (5, 2, 1, 2), (4, 2, 2), (5, 2, 1))
-    )
-    maps = torch.tensor([[0, 3, 2]] * 5, dtype=torch.int32, device=DEVICE)
-    operator = torch.ops.mmdet_points.deform_linear.default
-    report = torch.library.opcheck(operator, (table, maps, positions, weight, mask))
-    assert set(report.values()) == {"SUCCESS"}
-
-
 @needs_gpu
-def test_replays_in_a_cuda_graph():
+def test_replays_in_a_cuda_graph(device):
     def operator(input, offset, weight):
         return deform_conv2d(input, offset, weight, padding=1)
 

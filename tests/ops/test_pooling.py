@@ -36,6 +36,14 @@ def test_equals_a_loop_and_mmcv_with_ties(device, direction, shape):
         torch.testing.assert_close(actual, with_gradient(reference, x, direction), rtol=0, atol=0)
 
 
+def test_a_long_run_of_half_precision_gradients_adds_up(device):
+    """Summed in bf16, ones would stop counting at 256."""
+    x = torch.zeros(1, 1, 1, 320, dtype=torch.bfloat16, device=device)
+    x[..., 0] = 1
+    corner_pool(x.requires_grad_(), "right").sum().backward()
+    assert x.grad.flatten().tolist() == [320] + [0] * 319
+
+
 def test_worked_numbers():
     x = torch.tensor([[[[1.0, 5, 2], [4, 0, 3], [2, 1, 6]]]])
     top, left = corner_pool(x, "top"), corner_pool(x, "left")

@@ -5,8 +5,10 @@ import mmcv.ops
 import pytest
 import torch
 import torchvision
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from mmdet_points.ops import backend, merge_boxes, soft_nms
+from mmdet_points.models.suppression import suppress
+from mmdet_points.ops import backend, merge_boxes, soft_nms, verdicts
 from tests.helpers import assert_close, needs_compiled_mmcv, random_boxes
 
 
@@ -25,8 +27,8 @@ def test_the_naive_method_is_nms():
     assert soft_nms(boxes, scores, method="naive")[0].equal(torchvision.ops.nms(boxes, scores, 0.3))
 
 
-def test_no_boxes():
-    kept, scores = soft_nms(torch.zeros(0, 4), torch.zeros(0))
+def test_no_boxes(device):
+    kept, scores = soft_nms(torch.zeros(0, 4, device=device), torch.zeros(0, device=device))
     assert kept.shape == scores.shape == (0,) and kept.dtype == torch.long
 
 
@@ -70,6 +72,39 @@ def test_a_batch_of_classes_equals_a_loop(device, method, monkeypatch):
         for turn, (_, score, box) in enumerate(expected):
             assert lowered[image, turn].item() == pytest.approx(score, abs=1e-5)
             assert_close(merged[image, turn], box, 1e-5)
+
+
+@pytest.mark.parametrize("device", ["triton"], indirect=True)
+def test_the_kernel_suppresses_as_mmcv_does_even_at_the_threshold(device, monkeypatch):
+    boxes = torch.stack([random_boxes(60, 40) for _ in range(2)])
+    boxes[0, :2] = torch.tensor([[100, 100, 104, 104], [100, 100, 104, 102]])
+    scores = torch.rand(2, 60) / 2
+    scores[0, :2] = torch.tensor([0.9, 0.8])
+    found = dict(bboxes=boxes, scores=scores, labels=(torch.arange(60) // 30).expand(2, -1))
+    settings = dict(type="nms", iou_threshold=0.5), 50, 0.05
+    actual = suppress({name: values.to(device) for name, values in found.items()}, *settings)
+    monkeypatch.setattr(verdicts, "approves", lambda *_: False)
+    expected = suppress(found, *settings)
+    is_found = expected["scores"] > 0
+    assert actual["scores"].cpu().equal(expected["scores"]) and expected["scores"][0, 1] == 0.8
+    assert actual["bboxes"].cpu()[is_found].equal(expected["bboxes"][is_found])
+
+
+def test_merging_is_exact_to_the_last_bit_without_float64():
+    class NoDoubles(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            result = operator(*args, **kwargs or {})
+            assert getattr(result, "dtype", None) != torch.float64, operator
+            return result
+
+    boxes, corner_scores = 4000 + random_boxes(300, 5, 60), torch.rand(300, 2)
+    scores, settings = corner_scores.mean(1), dict(method="gaussian", offset=1)
+    kept, _ = soft_nms(boxes, scores, max_count=5, **settings)
+    with NoDoubles():
+        merged = merge_boxes(boxes, scores, kept, corner_scores, 2, **settings)
+    exact = boxes.double(), scores, torch.zeros(300), corner_scores.double()
+    expected = torch.stack([box for *_, box in naive(*exact, "gaussian", 1e-3, 2)[:5]])
+    assert (merged - expected).abs().max() <= 2**-12  # the spacing of float32 at 4000
 
 
 @needs_compiled_mmcv
