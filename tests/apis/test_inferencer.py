@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 import torch
 from mmdet.apis import DetInferencer, inference_detector
+from mmengine.structures import InstanceData
 
 from mmdet_points import Inferencer
 from mmdet_points.errors import UserError
-from tests.helpers import assert_close, edited, needs_current_torch, run_command
+from tests.helpers import assert_same_detections, edited, needs_current_torch, run_command
 
 
 @pytest.fixture(scope="module")
@@ -54,28 +55,24 @@ def test_every_interface_gives_the_same_detections(inferencer, trained, shapes, 
         "fp32",
     )
     run_command("test", "reppoints_tiny.py", checkpoint, *flags)
-    expected = pickle.loads((tmp_path / "test.pkl").read_bytes())[0]["pred_instances"]["bboxes"]
-    assert len(expected) > 5
+    tested = pickle.loads((tmp_path / "test.pkl").read_bytes())[0]["pred_instances"]
 
+    # PyTorch chooses a convolution's kernel by the size of the batch, so the last bits may differ.
     image = cv2.imread(str(path))
     in_a_mixed_batch = inferencer([image[:99], path, np.rot90(image), image, path])
+    results = [in_a_mixed_batch[index].detections for index in (1, 3, 4)]
+    for found in (*results, inference_detector(inferencer.model, image).pred_instances):
+        assert_same_detections(found, InstanceData(**tested), 1e-5)
     (written,) = predicted(checkpoint, tmp_path / "out", path)["predictions"]
-    results = [
-        in_a_mixed_batch[1].detections.bboxes,
-        in_a_mixed_batch[3].detections.bboxes,
-        in_a_mixed_batch[4].detections.bboxes,
-        inference_detector(inferencer.model, image).pred_instances.bboxes,
-        torch.tensor([found["bbox"] for found in written["detections"]]),
-    ]
-    for boxes in results:
-        assert_close(boxes, expected, 1e-5)
+    assert written["detections"] == inferencer(path)[0].records()
 
 
 @needs_current_torch
 def test_mmdets_inferencer_takes_our_checkpoint(inferencer, trained, shapes):
     path = str(shapes / "images" / "00016.jpg")
     (found,) = DetInferencer(weights=str(trained / "best.pth"), device="cpu")(path)["predictions"]
-    assert_close(torch.tensor(found["bboxes"]), inferencer(path)[0].detections.bboxes, 1e-4)
+    found = InstanceData(**{name: torch.tensor(values) for name, values in found.items()})
+    assert_same_detections(found, inferencer(path)[0].detections)
 
 
 def test_folders_patterns_and_videos_with_a_bad_file_and_equal_names(trained, shapes, tmp_path):
@@ -123,12 +120,12 @@ def test_a_stream_holds_only_a_few_frames(inferencer, tmp_path):
 def test_arrays_of_any_kind_of_image(inferencer, shapes):
     grey = cv2.imread(str(shapes / "images/00000.jpg"), cv2.IMREAD_GRAYSCALE)
     kinds = [np.dstack([grey] * 3), grey, np.dstack([grey] * 4), grey.astype(np.uint16) << 8]
-    first, *others = (prediction.records() for prediction in inferencer(kinds))
-    assert first and len(others) == 3
-    for records in others:
-        assert_close(
-            *(torch.tensor([r["bbox"] for r in found]) for found in (records, first)), 1e-5
-        )
+    # Each runs alone. In batches of different sizes, nearly tied detections could swap places.
+    first, *others = (inferencer(array)[0] for array in kinds)
+    assert first.records()
+    for prediction in others:
+        assert np.array_equal(prediction.frame.pixels, kinds[0])
+        assert prediction.records() == first.records()
     for array, cause in (
         (grey / 255, "float64 pixels"),
         (np.stack([grey] * 3), r"not \(3, 240, 320\)"),
