@@ -117,3 +117,14 @@ def test_atss_equals_stock_on_each_image(count):
             InstanceData(priors=boxes[image, usable[image]]), sizes, truth
         )
         assert (matches[image, usable[image]] + 1).equal(expected.gt_inds)
+
+
+def test_atss_gives_the_earlier_of_two_equal_objects_every_box():
+    grid = grid_of(256)
+    half = 2 * grid.strides[:, None]
+    boxes = torch.cat([grid.locations - half, grid.locations + half], 1)[None]
+    usable = torch.ones(1, len(grid.cells), dtype=torch.bool)
+    candidates = Candidates(None, None, boxes, usable, grid.level_sizes)
+    objects = random_boxes(5, 200)[None]
+    once, twice = (BatchedATSSAssigner()(candidates, objects.repeat(1, n, 1)) for n in (1, 2))
+    assert (once >= 0).any() and twice.equal(once)

@@ -37,6 +37,45 @@ def test_the_exact_radius_is_stocks_and_no_radius_exceeds_the_maps():
         assert radius(sizes).max() <= radius.largest(40, 128)
 
 
+def whole_sizes(largest):
+    return torch.cartesian_prod(*[torch.arange(largest + 1.0)] * 2)
+
+
+@pytest.mark.parametrize("round_up", [True, False])
+@pytest.mark.parametrize(
+    ("radius", "formula", "min_iou", "largest"),
+    [
+        ("legacy", legacy_radius, 0.7, 640),  # crops of 2560 pixels
+        ("exact", exact_radius, 0.7, 1024),
+        ("exact", exact_radius, 0.3, 14),  # MatrixNets' objects, in the cells of their layers
+    ],
+)
+def test_radii_equal_float64s_at_every_whole_size(radius, formula, min_iou, largest, round_up):
+    sizes = whole_sizes(largest)
+    expected = formula(*sizes.double().T, min_iou).long()
+    assert Radius(radius, min_iou, round_up)(sizes).equal(expected)
+
+
+@pytest.mark.parametrize("min_iou", [0.3, 0.5, 0.7, 0.85])
+@pytest.mark.parametrize(("name", "formula"), [("legacy", legacy_radius), ("exact", exact_radius)])
+def test_a_whole_radius_is_never_rounded_down(name, formula, min_iou):
+    """Float64 itself does so at times: it takes the 3 of a 12 x 15 box for 2.999..."""
+    sizes, radius = whole_sizes(1024), Radius(name, min_iou)
+    assert radius(sizes).equal((formula(*sizes.double().T, min_iou) + 1e-11).long())
+    assert radius(whole_sizes(64)).tolist() == [
+        radius.largest(*s) for s in whole_sizes(64).tolist()
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "min_iou"), [("legacy", legacy_radius, 0.7), ("exact", exact_radius, 0.3)]
+)
+def test_radii_of_fractional_sizes_equal_float64s(name, formula, min_iou):
+    sizes = torch.rand(10_000, 2) * 320
+    expected = formula(*sizes.double().T, min_iou).long()
+    assert Radius(name, min_iou, round_up=False)(sizes).equal(expected)
+
+
 def test_peaks_equal_stocks_and_ties_survive():
     scores = local_maxima(torch.rand(2, 5, 20, 31))
     best, _, labels, y, x = get_topk_from_heatmap(scores, 50)

@@ -7,6 +7,7 @@ from torch import Tensor
 from ...geometry.boxes import box_centers, pairwise_iou
 from ..grid import top_by_level
 from .base import BACKGROUND, BatchedAssigner, Candidates
+from .claims import cheapest_claims
 
 
 @TASK_UTILS.register_module()
@@ -33,14 +34,10 @@ class BatchedATSSAssigner(BatchedAssigner):
         is_inside = torch.minimum(centers - low, high - centers).amin(-1) > 0.01
         taken = listed & is_inside & (iou >= mean + variance.sqrt())
 
-        # The bits of a float that is not negative sort as it does. With the object's index below
-        # them, one maximum finds the best overlap and, among equals, the earliest object.
-        slots = objects.shape[1]
-        earliness = slots - 1 - torch.arange(slots, device=cells.device)[:, None]
-        bids = torch.where(taken, iou.abs().view(torch.int32).long() * slots + earliness, -1)
-        best = torch.full_like(candidates.usable, -1, dtype=torch.long)
-        best = best.scatter_reduce(1, cells.flatten(1), bids.flatten(1), "amax")
-        return torch.where(best >= 0, slots - 1 - best % slots, BACKGROUND)
+        claims = cheapest_claims(
+            cells.flatten(1), -iou.flatten(1), taken.flatten(1), candidates.usable.shape[1]
+        )
+        return torch.where(claims >= 0, claims // cells.shape[2], BACKGROUND)
 
     def _shortlist(self, candidates: Candidates, objects: Tensor) -> Tensor:
         centers, aims = box_centers(candidates.boxes), box_centers(objects)

@@ -1,12 +1,12 @@
 """RepPoints' first-stage rule: one cell for each object, on the level that suits its size."""
 
 import torch
-import torch.nn.functional as F
 from mmdet.registry import TASK_UTILS
 from torch import Tensor
 
 from ...geometry.boxes import box_centers, box_sizes, has_area
-from .base import BACKGROUND, BatchedAssigner, Candidates
+from .base import BatchedAssigner, Candidates
+from .claims import cheapest_claims
 
 
 @TASK_UTILS.register_module()
@@ -39,12 +39,5 @@ class CenterBinAssigner(BatchedAssigner):
         dx, dy = (locations[:, axis] - aims[..., axis, None] for axis in (0, 1))
         gap, cell = torch.where(is_open, dx * dx + dy * dy, torch.inf).min(-1)  # (B, G)
 
-        # Ranking the claims once leaves one integer to compare on each cell.
         distance = ((candidates.locations[cell] - centers) / sizes).norm(dim=-1)
-        by_rank = distance.argsort(dim=1, stable=True)
-        claims = (has_area(objects) & gap.isfinite()).gather(1, by_rank)
-        unclaimed = objects.shape[1]
-        ranks = torch.where(claims, torch.arange(unclaimed, device=cell.device), unclaimed)
-        best = torch.full_like(candidates.usable, unclaimed, dtype=torch.long)
-        best = best.scatter_reduce(1, cell.gather(1, by_rank), ranks, "amin")
-        return F.pad(by_rank, (0, 1), value=BACKGROUND).gather(1, best)
+        return cheapest_claims(cell, distance, has_area(objects) & gap.isfinite(), len(levels))

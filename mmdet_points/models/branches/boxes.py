@@ -98,8 +98,8 @@ def _owners(
     covered, bumps = (values.flatten(0, 1) for values in centers.bumps.windows(height, width))
     by_size = areas.argsort(stable=True)
     is_claim = centers.is_trained.view(-1, 1) & (bumps > 0)
-    claims = torch.where(is_claim, by_size.argsort()[:, None], len(areas))
-    least = covered.new_full((cells,), len(areas) - 1).scatter_reduce(
+    claims = torch.where(is_claim, by_size.argsort().int()[:, None], len(areas))
+    least = claims.new_full((cells,), len(areas) - 1).scatter_reduce(
         0, covered.flatten(), claims.flatten(), "amin"
     )
     shares = bumps * (claims == least[covered])

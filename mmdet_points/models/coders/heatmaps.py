@@ -1,7 +1,7 @@
 """The radius of a point's bump, and the peaks of heatmaps. Maps are (B, C, H, W); cells are (x,
 y)."""
 
-from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import torch
@@ -23,28 +23,46 @@ def legacy_radius(width: Any, height: Any, min_iou: float) -> Any:
     return (reach**2 + 4 * min_iou * (1 - min_iou) * width * height) ** 0.5 - reach
 
 
-_FORMULAS = dict(exact=exact_radius, legacy=legacy_radius)
+def _is_within_exact(radius: Tensor, width: Tensor, height: Tensor, p: int, q: int) -> Tensor:
+    return q * (width - 2 * radius) * (height - 2 * radius) >= p * width * height
 
 
-@dataclass(frozen=True)
+def _is_within_legacy(radius: Tensor, width: Tensor, height: Tensor, p: int, q: int) -> Tensor:
+    return q * radius * (q * radius + 2 * p * (width + height)) <= 4 * p * (q - p) * width * height
+
+
+# Each formula, and the inequality that it solves. With min_iou = p / q, that has no root and no
+# fraction in it.
+_FORMULAS = dict(exact=(exact_radius, _is_within_exact), legacy=(legacy_radius, _is_within_legacy))
+
+
 class Radius:
-    """The radius of an object's bump, in whole cells. `round_up` applies to the object's sides."""
+    """The radius of an object's bump, in whole cells. `round_up` applies to the object's sides.
 
-    formula: str = "legacy"
-    min_iou: float = 0.7
-    round_up: bool = True
+    Many whole sizes have a radius that is itself whole, or nearly so, and float32 would round it to
+    either side. Not every device has float64. So the formula only proposes, and integers decide.
+    """
 
-    def __post_init__(self) -> None:
-        if self.formula not in _FORMULAS:
-            raise ValueError(f"expected a formula in {list(_FORMULAS)}, got {self.formula!r}")
+    def __init__(
+        self, formula: str = "legacy", min_iou: float = 0.7, round_up: bool = True
+    ) -> None:
+        if formula not in _FORMULAS:
+            raise ValueError(f"expected a formula in {list(_FORMULAS)}, got {formula!r}")
+        self.formula, self.min_iou, self.round_up = formula, min_iou, round_up
+        self._ratio = Fraction(min_iou).limit_denominator(10_000).as_integer_ratio()
 
     def __call__(self, sizes: Tensor) -> Tensor:
-        sizes = (sizes.detach().ceil() if self.round_up else sizes.detach()).clamp(min=0).double()
-        return _FORMULAS[self.formula](sizes[..., 0], sizes[..., 1], self.min_iou).long()
+        solve, is_within = _FORMULAS[self.formula]
+        sizes = sizes.detach().clamp(min=0)
+        width, height = (sizes.ceil().long() if self.round_up else sizes).unbind(-1)
+        # The margin is beyond float32's error, so this is the radius or one more.
+        proposed = (solve(width, height, self.min_iou) + 1 / 16).long()
+        return torch.where(is_within(proposed, width, height, *self._ratio), proposed, proposed - 1)
 
     def largest(self, height: int, width: int) -> int:
         """Of any object on a map."""
-        return int(_FORMULAS[self.formula](width, height, self.min_iou))
+        solve, _ = _FORMULAS[self.formula]
+        return int(solve(width, height, self.min_iou) + 1e-9)  # a whole one may round down
 
 
 class Peaks(NamedTuple):

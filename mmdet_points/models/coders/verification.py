@@ -28,10 +28,10 @@ def corner_targets(
     heat = torch.where(is_object & (squared < radius.square()), bumps, 0).amax(2)
 
     peaks = top_by_level(-squared, grid.level_sizes, 1)  # (B, 2, G, levels)
-    order = torch.arange(boxes.shape[1], device=boxes.device)[:, None]
+    order = torch.arange(boxes.shape[1], dtype=torch.int32, device=boxes.device)[:, None]
     claims = torch.where(is_object, order, -1).expand_as(peaks)
-    owner = torch.full_like(heat, -1, dtype=torch.long)
-    owner = owner.scatter_reduce(2, peaks.flatten(2), claims.flatten(2), "amax")
+    owner = torch.full_like(heat, -1, dtype=order.dtype)
+    owner = owner.scatter_reduce(2, peaks.flatten(2), claims.flatten(2), "amax").long()
     owned = corners.gather(2, owner.clamp(min=0)[..., None].expand(-1, -1, -1, 2))
     is_peak = owner >= 0
     return torch.where(is_peak, 1, heat), is_peak, (owned - grid.locations) / grid.strides[:, None]

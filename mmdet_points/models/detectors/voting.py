@@ -32,7 +32,9 @@ def vote(
     merged = pooled[leaders]
     for name, values in pooled.items():
         if values.ndim > 1:
-            merged[name] = torch.tensordot(weights.double(), values.double(), 1).to(values.dtype)
+            # Differences from the leader are small, so their mean loses little to rounding.
+            differences = (values - merged[name][group]).to(weights.dtype)
+            merged[name] = merged[name] + torch.tensordot(weights, differences, 1).to(values.dtype)
 
     members = pooled.clone()
     members.scores = pooled.scores * (1 - iou.gather(0, group[None])[0])
