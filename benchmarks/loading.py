@@ -1,14 +1,18 @@
-"""Opening a data set of COCO's size (on Linux), and the work for each training sample."""
+"""Opening a data set of COCO's size (on Linux), the work for each training sample, and the
+waits of a step for its batch."""
 
 import itertools
 import json
 import multiprocessing
+import os
 import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from statistics import mean
+from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -16,16 +20,19 @@ import cv2
 import torch
 from mmdet.registry import DATASETS
 from mmengine.dataset import pseudo_collate
+from mmengine.runner import Runner
 
 from mmdet_points.cli.settings import Settings
 from mmdet_points.datasets import Split, dataset, find_split
 from mmdet_points.datasets.batches import packed_collate
+from mmdet_points.engine.prefetching import PrefetchingLoader
 
 from . import peers, timing
 from .pages import Row
 from .timing import figure, milliseconds, ratio
 
 IMAGES, OBJECTS = 118_000, 860_000
+EPOCHS = 8
 
 
 def write_repeated(split: Split, path: Path, images: int, objects: int) -> None:
@@ -164,3 +171,47 @@ def samples(data: Path) -> Iterator[Row]:
     timing.require_compiled_mmcv()
     yield "Work", "Stock, ms", "Ours, ms", "Gain"
     yield from apart(_sample_costs, data)
+
+
+def _feeding(data: Path, step_ms: int, cache_mib: int, prefetches: bool) -> list[float]:
+    """The CPU seconds of an epoch, and the mean waits for its first batch and the others, in ms."""
+    timing.init_default_scope("mmdet")
+    cv2.setNumThreads(0)
+    torch.set_num_threads(1)
+    cfg = Settings("centernet_r18_dcn", []).cfg.train_dataloader
+    opened = _opened(cfg.dataset, find_split(data, "train"), cache_mib=cache_mib)
+    options = dict(num_workers=1, persistent_workers=True, multiprocessing_context="fork")
+    loader: Any = Runner.build_dataloader(
+        dict(cfg, dataset=opened, collate_fn=packed_collate, **options), seed=0
+    )
+    run: Any = SimpleNamespace(seed=0, rank=0, epoch=0, max_epochs=EPOCHS)
+    if prefetches:
+        loader = PrefetchingLoader(loader, run, is_persistent=True)
+    waits, before = [], sum(os.times()[:4])
+    for epoch in range(EPOCHS):
+        run.epoch, asked = epoch, time.perf_counter()
+        for step, _ in enumerate(loader):
+            waits += [(step, 1000 * (time.perf_counter() - asked))] * (epoch > 0)
+            time.sleep(step_ms / 1000)
+            asked = time.perf_counter()
+    del loader  # A worker's time is counted once it has ended.
+    return [
+        (sum(os.times()[:4]) - before) / EPOCHS,
+        mean(wait for step, wait in waits if step == 0),
+        mean(wait for step, wait in waits if step > 0),
+    ]
+
+
+def feeding(data: Path) -> Iterator[Row]:
+    """CenterNet's batches of 16 from one worker, for a step that only sleeps, as the host may
+    while a GPU works. Waits leave the first epoch out."""
+    yield (
+        "Step, ms",
+        "Loader",
+        "CPU seconds an epoch",
+        "Wait for an epoch's first batch, ms",
+        "For each other batch, ms",
+    )
+    loaders = {"Plain": (0, False), "Kept decoded": (1536, False), "And prefetched": (1536, True)}
+    for step_ms, (name, options) in itertools.product((25, 75), loaders.items()):
+        yield str(step_ms), name, *map(figure, apart(_feeding, data, step_ms, *options))

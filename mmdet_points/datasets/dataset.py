@@ -12,10 +12,11 @@ from ..geometry.landmarks import CONTOUR_POINTS, mirror_order
 from ..stack.memory import collector_paused
 from .annotations import read_annotations
 from .held_out import is_held_out
+from .image_cache import ImageCache, ImageKey
 from .images import checked_images
 from .kitti import KittiAnnotations
 from .landmarks import landmarks_of
-from .pixels import with_our_loader
+from .pixels import LoadAnyImage, with_our_loader
 from .records import Annotations
 
 
@@ -34,6 +35,7 @@ class PointCocoDataset(BaseDetDataset):
         bit_depth: How many of their 16 bits such images use. By default each is judged by itself.
         neutral_regions: Gives KITTI's DontCare regions and lookalikes as crowds. They are otherwise
             background, since some heads learn crowds as objects.
+        cache_mib: The most memory to keep decoded images in, whatever the number of workers.
     """
 
     def __init__(
@@ -45,14 +47,24 @@ class PointCocoDataset(BaseDetDataset):
         without_images_of: str | None = None,
         neutral_regions: bool = False,
         bit_depth: int | None = None,
+        cache_mib: float = 0,
         pipeline: Sequence[Any] = (),
         **base: Any,
     ) -> None:
         self.tasks, self.contour_points, self.keypoint_file = tasks, contour_points, keypoint_file
         self.held_out, self.neutral_regions = held_out, neutral_regions
         self.without_images_of, self.bit_depth = without_images_of, bit_depth
+        self.cache_mib = cache_mib
         with collector_paused():
             super().__init__(pipeline=with_our_loader(pipeline), **base)
+
+    def full_init(self) -> None:
+        was_initialized = self._fully_initialized
+        super().full_init()
+        loaders = [step for step in self.pipeline.transforms if isinstance(step, LoadAnyImage)]
+        if self.cache_mib and loaders and not was_initialized:
+            records = map(self.get_data_info, range(len(self)))
+            loaders[0].cache = ImageCache(map(ImageKey.of, records), int(self.cache_mib * 2**20))
 
     def load_data_list(self) -> list[dict[str, Any]]:
         annotations = read_annotations(self.ann_file, self.tasks)

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from mmcv.transforms import BaseTransform
 from mmdet.registry import TRANSFORMS
 
 from ..errors import UserError
+from .image_cache import ImageCache, ImageKey
 
 WRITTEN_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 _FLAGS = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
@@ -72,11 +74,14 @@ def bit_depth_of(paths: Iterable[str | Path]) -> int | None:
 
 @TRANSFORMS.register_module()
 class LoadAnyImage(BaseTransform):
-    """`LoadImageFromFile`, by `read_image`."""
+    """`LoadImageFromFile`, by `read_image`. Its data set may give it a `cache`."""
+
+    cache = ImageCache()
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         size = (results["width"], results["height"]) if "width" in results else None
-        image = read_image(results["img_path"], size, results.get("bit_depth"))
+        decode = partial(read_image, results["img_path"], size, results.get("bit_depth"))
+        image = self.cache.get(ImageKey.of(results), decode) if size else decode()
         return dict(results, img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
 
 

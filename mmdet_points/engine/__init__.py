@@ -7,6 +7,7 @@ from .compile import CompileHook
 from .logging import DeferredRuntimeInfoHook
 from .optimizer import FastOptimWrapper, FastOptimWrapperConstructor
 from .pictures import DrawPredictionsHook
+from .prefetching import PrefetchHook
 from .schedule import WarmupDecayLR
 from .seeding import EpochSeedHook
 
@@ -19,5 +20,6 @@ __all__ = [
     "FastOptimWrapper",
     "FastOptimWrapperConstructor",
     "PointCheckpointHook",
+    "PrefetchHook",
     "WarmupDecayLR",
 ]
