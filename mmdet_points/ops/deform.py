@@ -68,8 +68,8 @@ class _Resampling(torch.autograd.Function):
         table_grad, positions_grad, weight_grad, mask_grad = verdicts.call(
             ctx.kernel, deform_portable.deform_linear_backward, grad, *inputs, mask
         )
-        mask_grad = None if mask is None else mask_grad
-        return None, table_grad, None, positions_grad, weight_grad, mask_grad
+        gradients = table_grad, None, positions_grad, weight_grad
+        return None, *gradients, None if mask is None else mask_grad
 
 
 def _check_shapes(

@@ -162,16 +162,7 @@ def gather(
         tl.store(column, value.to(columns.dtype.element_ty), mask=wanted)
 
 
-@triton.jit
-def _add(target, values, wanted, VECTOR_ATOMICS: tl.constexpr):
-    if not VECTOR_ATOMICS:
-        # Each value is then its own instruction. Were a thread to hold four in a row, a warp's
-        # would touch four times the sectors. Denying the alignment deals them out one by one.
-        target = tl.multiple_of(target, [4, 4])
-    tl.atomic_add(target, values, wanted, sem="relaxed")
-
-
-@triton.jit(do_not_specialize=["outputs"])
+@triton.jit(do_not_specialize=["outputs", "opaque_zero"])
 def backward(
     table,
     maps,
@@ -182,11 +173,11 @@ def backward(
     positions_grad,
     mask_grad,
     outputs,
+    opaque_zero,
     CHANNELS: tl.constexpr,
     TAPS: tl.constexpr,
     GROUPS: tl.constexpr,
     OFFSET_GROUPS: tl.constexpr,
-    VECTOR_ATOMICS: tl.constexpr,
     BLOCK_S: tl.constexpr,
     BLOCK_C: tl.constexpr,
 ):
@@ -204,6 +195,11 @@ def backward(
     )
     first_channel = ((sample % OFFSET_GROUPS).to(tl.int32) * WIDTH)[:, None]
     factor = 1.0 if mask is None else tl.load(mask + sample, mask=live, other=0.0)[:, None]
+
+    if opaque_zero is not None:
+        # Without vector atomics, four channels in a row for each thread would spread every
+        # instruction over four times the sectors. At an unknown alignment, a thread gets one.
+        table_grad += opaque_zero
 
     x_grad = tl.zeros((BLOCK_S,), tl.float32)
     y_grad = tl.zeros((BLOCK_S,), tl.float32)
@@ -226,10 +222,10 @@ def backward(
         target = table_grad + corner + channel
         upper, lower = grad * (1 - fy), grad * fy
         adds = wanted & (tl.sum(tl.abs(grad), 1) != 0)[:, None]  # a sparse loss leaves most at zero
-        _add(target, upper * (1 - fx), has_nw & adds, VECTOR_ATOMICS)
-        _add(target + CHANNELS, upper * fx, has_ne & adds, VECTOR_ATOMICS)
-        _add(target + below, lower * (1 - fx), has_sw & adds, VECTOR_ATOMICS)
-        _add(target + below + CHANNELS, lower * fx, has_se & adds, VECTOR_ATOMICS)
+        tl.atomic_add(target, upper * (1 - fx), has_nw & adds, sem="relaxed")
+        tl.atomic_add(target + CHANNELS, upper * fx, has_ne & adds, sem="relaxed")
+        tl.atomic_add(target + below, lower * (1 - fx), has_sw & adds, sem="relaxed")
+        tl.atomic_add(target + below + CHANNELS, lower * fx, has_se & adds, sem="relaxed")
         tl.debug_barrier()  # every thread has read its gradients before any is overwritten
         tl.store(column, (value * factor).to(columns.dtype.element_ty), mask=wanted)
 

@@ -35,12 +35,13 @@ def deform_linear_backward(
     positions_grad = positions.new_empty(positions.shape)
     mask_grad = positions.new_empty(positions.shape[:3])
     grid, settings = _by_samples(table, positions, weight)
+    has_vector_atomics = capability(table.device) >= (9, 0)
     with torch.cuda.device_of(table), torch.autocast(table.device.type, enabled=False):
         columns = deform_products.columns_gradient(grad, weight, settings["GROUPS"]).contiguous()
         deform_kernels.backward[grid](
             *_contiguous(table, maps, positions, mask),
             *(columns, table_grad, positions_grad, mask_grad, len(maps)),
-            VECTOR_ATOMICS=capability(table.device) >= (9, 0),
+            opaque_zero=None if has_vector_atomics else 0,
             **settings,
         )
         weight_grad = deform_products.weight_gradient(grad, columns, weight)
@@ -62,8 +63,8 @@ def _empty_gradients(
 
 
 def capability(device: torch.device) -> tuple[int, int]:
-    """Triton's interpreter, which runs on a CPU, can do all that the newest card can."""
-    return torch.cuda.get_device_capability(device) if device.type == "cuda" else (12, 0)
+    """On a CPU, Triton's interpreter takes the paths of a card that runs every kernel in full."""
+    return torch.cuda.get_device_capability(device) if device.type == "cuda" else (8, 0)
 
 
 def fuses(table: Tensor, weight: Tensor, capability: tuple[int, int]) -> bool:
@@ -97,7 +98,7 @@ def _fused(
         BLOCK_M=block_m,
         BLOCK_O=block_o,
         BLOCK_C=_tile(run, 16 if run % 16 else 32),  # Narrow loads take more registers.
-        num_warps=8 if block_o > 64 else 4,
+        num_warps=8 if block_o >= 64 else 4,
         num_stages=2,
     )
     return result

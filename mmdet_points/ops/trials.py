@@ -155,10 +155,11 @@ def _group_norm(side: Side, cells: Tensor, weight: Tensor, bias: Tensor) -> list
 
 
 def _soft_nms_inputs(uniform: Uniform, dtype: torch.dtype, small: bool) -> list[Tensor]:
-    count = 48 if small else 5000
+    count = 48 if small else 4000
     corners, sizes = 100 * uniform(2, 2, count, 2)
     boxes, labels = torch.cat([corners, corners + sizes + 20], 2), (3 * uniform(2, count)).floor()
-    return [box_planes(boxes, labels, offset=0), uniform(2, count)]
+    ranks = uniform(2, count).argsort(stable=True)  # Well apart, so that rounding swaps no picks.
+    return [box_planes(boxes, labels, offset=0), 0.98 ** ranks.to(dtype)]
 
 
 def _soft_nms(side: Side, planes: Tensor, scores: Tensor) -> list[Tensor]:

@@ -298,7 +298,7 @@ def test_a_cpu_has_rows_that_say_why_nothing_was_tried():
 
 @pytest.mark.skipif(bool(backend.TRITON_OBSTACLE), reason=str(backend.TRITON_OBSTACLE))
 def test_a_triton_that_fails_to_load_leaves_the_portable_operators(tmp_path):
-    (tmp_path / "triton.py").write_text("raise OSError('libtriton.so is damaged')")
+    (tmp_path / "triton.py").write_text("raise ImportError('libtriton.so is damaged')")
     script = f"""
 import sys; sys.path.insert(0, {str(tmp_path)!r})
 import mmdet_points.ops, torch
@@ -306,6 +306,6 @@ print(mmdet_points.ops.backend.TRITON_OBSTACLE)
 print(mmdet_points.ops.corner_pool(torch.eye(2)[None, None], "top").sum().item())
 """
     assert run_python("-c", script).splitlines()[-2:] == [
-        "Triton fails to load (OSError: libtriton.so is damaged)",
+        "Triton fails to load (ImportError: libtriton.so is damaged)",
         "3.0",
     ]

@@ -20,6 +20,8 @@ from mmdet_points.ops import (
     verdicts,
 )
 
+_measure = trials.measure
+
 
 def _below_autograd(portable):
     """The arguments may still say that they require gradients."""
@@ -98,10 +100,9 @@ def install(has_values=True):
     folder = os.environ[verdict_cache.FOLDER_VARIABLE] = tempfile.mkdtemp(prefix="verdicts")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     verdicts._approved.clear()
-    measure = trials.measure
 
     def measure_quickly(trial, device, dtype, small):
-        return measure(trial, device, dtype, True) if has_values else trials.Measurement(0, 1, 2)
+        return _measure(trial, device, dtype, True) if has_values else trials.Measurement(0, 1, 2)
 
     trials.measure = measure_quickly
     trials.milliseconds = lambda runs, device: [1.0, 2.0][: len(runs)]
