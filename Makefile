@@ -6,7 +6,7 @@ BIN := $(abspath $(VENV))/bin
 # Small tensors gain more from two processes than from two threads.
 TEST_FLAGS ?= -n 2 --dist loadfile
 
-.PHONY: install demo test coverage lint install-classic test-classic performance
+.PHONY: install demo test test-exhaustive coverage lint install-classic test-classic performance
 
 install: $(VENV)/installed
 
@@ -32,6 +32,9 @@ demo: install
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest $(TEST_FLAGS)
+
+test-exhaustive: install
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 -m exhaustive
 
 coverage: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest $(TEST_FLAGS) --cov=mmdet_points --cov-fail-under=90

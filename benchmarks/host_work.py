@@ -18,29 +18,26 @@ from mmengine.runner import Runner
 from torch._dynamo.testing import CompileCounter
 from torch._dynamo.utils import counters
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map
 
+from mmdet_points.checks.bench import Batch, labelled_for
+from mmdet_points.checks.peers import PEERS
 from mmdet_points.cli.settings import Settings
 from mmdet_points.datasets.batches import packed_collate
-from mmdet_points.engine.buckets import Shape, ShapeBuckets
-from mmdet_points.engine.compile import CompiledLosses
+from mmdet_points.engine.buckets import EveryShape, ShapeBuckets
+from mmdet_points.engine.fast_step import Compilation, FastStep
 from mmdet_points.ops import backend
 from mmdet_points.stack import mmcv_ext
+from mmdet_points.stack.fast_paths import Results
+from mmdet_points.stack.waits import reads_values
 
-from . import peers, steps, timing
+from . import steps, timing
 from .pages import NONE, Row
 from .run_files import adapted
-from .timing import Batch
+from .timing import BENCH
 
-_WAITING = ("_local_scalar_dense", "nonzero", "masked_select", "_unique2", "equal", "is_nonzero")
 _ALLOCATING = ("empty", "new_empty", "empty_like", "empty_strided", "_unsafe_view", "lift_fresh")
 _OBJECT_COUNTS = (1, 7, 40, 300, 0)
-
-
-class _AnyShape(ShapeBuckets):
-    def __init__(self) -> None: ...
-
-    def fit(self, shape: Shape) -> Shape:
-        return shape
 
 
 class _Counting(TorchDispatchMode):
@@ -50,11 +47,7 @@ class _Counting(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = operator.overloadpacket.__name__
-        indices = args[1] if name.startswith(("index", "_index_put")) else ()
-        is_masked = isinstance(indices, list) and any(
-            index is not None and index.dtype == torch.bool for index in indices
-        )
-        self.counts["waits"] += name in _WAITING or is_masked
+        self.counts["waits"] += reads_values(operator, args)
         self.counts["operators"] += (
             operator.namespace == "aten" and not operator.is_view and name not in _ALLOCATING
         )
@@ -76,7 +69,7 @@ def _count(model: Any, cfg: Config, batch: Batch) -> Counter[str]:
     wrapper.optimizer.update({} if "constructor" in wrapper else dict(foreach=True))
     if wrapper.get("clip_grad"):
         wrapper.clip_grad.foreach = True
-    step, counting = timing.training_step(model, cfg, batch), _Counting()
+    step, counting = BENCH.training_step(model, cfg, batch), _Counting()
     step.args[1].initialize_count_status(model, 0, 2)
     with ExitStack() as stack:
         stack.enter_context(mock.patch.object(backend, "is_compiling", lambda: True))
@@ -91,17 +84,19 @@ def _count(model: Any, cfg: Config, batch: Batch) -> Counter[str]:
     return counting.counts
 
 
+class _Replaying(FastStep):
+    """In place of the graph, what replaying it amounts to: copies of its inputs and results."""
+
+    results: Results | None = None
+
+    def _replayed(self, function: Any, inputs: tuple[Any, ...], kind: str) -> Results:
+        self.results = self.results or function(*inputs)
+        tree_map(torch.clone, inputs)
+        return tree_map(torch.clone, self.results)
+
+
 def _replayed(model: Any) -> Any:
-    """In place of the graph, what replaying it amounts to: its results, for no operator."""
-    weights = [weight for weight in model.parameters() if weight.requires_grad]
-    gradients, loss = [[torch.zeros_like(w) for w in weights] for _ in range(2)], torch.ones(())
-
-    class Replay(torch.autograd.Function):
-        forward = staticmethod(lambda *_: loss.view(()))
-        backward = staticmethod(lambda *_: tuple(gradients.pop()))
-
-    model.tensor_losses = CompiledLosses(model.tensor_losses, _AnyShape())
-    model.tensor_losses.compiled = lambda *_: dict(loss=Replay.apply(*weights))
+    model.fast_step = _Replaying(model.train())
     return model
 
 
@@ -109,12 +104,12 @@ def _traced(config: str, shape: tuple[int, int, int]) -> tuple[int, int]:
     """Graph breaks and recompilations, over images of few and many objects."""
     torch._dynamo.reset()
     counters.clear()
-    model, compiler = timing.built(Settings(config, []).cfg).train(), CompileCounter()
-    model.tensor_losses = CompiledLosses(model.tensor_losses, _AnyShape(), backend=compiler)
+    model, compiler = BENCH.built(Settings(config, []).cfg).train(), CompileCounter()
+    model.fast_step = FastStep(model, Compilation(model, EveryShape(), backend=compiler))
     for objects in _OBJECT_COUNTS:
-        batch = timing.labelled_for(config, timing.random_batch(*shape, objects))
+        batch = labelled_for(config, BENCH.random_batch(*shape, objects))
         model(**model.data_preprocessor(batch, True), mode="loss")
-    assert model.tensor_losses.compiled is not None
+    assert model.fast_step.compilation.problem is None
     return sum(counters["graph_break"].values()), compiler.frame_count - 1
 
 
@@ -134,13 +129,13 @@ def counts(_: Path) -> Iterator[Row]:
         if on_cpu is None:
             continue
         shape = count, 128 - height % 2, 128 - height % 2  # no count depends on the size
-        batch, cfg, stock = timing.random_batch(*shape), Settings(config, []).cfg, {}
-        if config in peers.STOCK:
-            stock_cfg = get_config(f"mmdet::{peers.STOCK[config]}")
-            stock = _count(timing.built(stock_cfg), stock_cfg, timing.random_batch(*shape))
-        batch = _packed(timing.labelled_for(config, batch))
-        eager = _count(timing.built(cfg), cfg, batch)
-        outside = _count(_replayed(timing.built(cfg)), cfg, batch)
+        batch, cfg, stock = BENCH.random_batch(*shape), Settings(config, []).cfg, {}
+        if config in PEERS:
+            stock_cfg = get_config(f"mmdet::{PEERS[config]}")
+            stock = _count(BENCH.built(stock_cfg), stock_cfg, BENCH.random_batch(*shape))
+        batch = _packed(labelled_for(config, batch))
+        eager = _count(BENCH.built(cfg), cfg, batch)
+        outside = _count(_replayed(BENCH.built(cfg)), cfg, batch)
         yield (
             *(f"`{config}`", count, stock.get("waits", NONE), eager["waits"]),
             *(stock.get("operators", NONE), eager["operators"], outside["operators"]),

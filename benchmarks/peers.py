@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import nullcontext
 from unittest import mock
 
 import torch
@@ -9,24 +10,18 @@ import torch.nn.functional as F
 import torchvision
 from torch import Tensor
 
+from mmdet_points.checks import peers
+from mmdet_points.checks.bench import Batch, Step
 from mmdet_points.cli.settings import Settings
 from mmdet_points.models.grid import Grid, flatten_levels
 from mmdet_points.models.layers import PyramidDCN
 
-from . import timing
-from .timing import DEVICE, GPU, Batch, Step
-
-REPPOINTS = "reppoints/reppoints-moment_r50_fpn-gn_head-gn_1x_coco.py"
-STOCK = dict(
-    reppoints_r50_fpn=REPPOINTS,
-    centernet_r18_dcn="centernet/centernet_r18-dcnv2_8xb16-crop512-140e_coco.py",
-    triplets_hg104_cornernet="cornernet/cornernet_hourglass104_8xb6-210e-mstest_coco.py",
-)
+from .timing import BENCH, DEVICE, GPU
 
 
 def training_steps(config: str, batch: Batch) -> Iterator[Step]:
-    if config in STOCK:
-        yield from timing.stock_steps(STOCK[config], batch)
+    if config in peers.PEERS:
+        yield from peers.training_steps(BENCH, config, batch)
     elif config == "lsnet_bbox_r50_fpn":
         yield from _on_torchvision(config, batch)
 
@@ -35,14 +30,14 @@ def _on_torchvision(config: str, batch: Batch) -> Iterator[Step]:
     """Our own model, eager, and with PyTorch's own plain layers."""
     with (
         mock.patch.object(PyramidDCN, "on_rows", _torchvision_pyramid),
-        mock.patch("mmdet_points.models.detectors.detector.add_shortcuts"),
+        mock.patch("mmdet_points.models.detectors.detector.with_winograd", nullcontext),
         mock.patch(
             "mmdet_points.models.layers.deform_conv.deform_conv2d", torchvision.ops.deform_conv2d
         ),
     ):
         for precision in ("fp32", "fp16") if GPU else ("fp32",):
             cfg = Settings(config, [f"model.precision={precision}"]).cfg
-            yield timing.training_step(timing.built(cfg), cfg, batch)
+            yield BENCH.training_step(BENCH.built(cfg), cfg, batch)
 
 
 def _torchvision_pyramid(layer: PyramidDCN, table: Tensor, grid: Grid, points: Tensor) -> Tensor:

@@ -69,7 +69,9 @@ def main() -> None:
             print(f"The table {name} stays as it is. {error}")
             continue
         write_table(PAGE, name, rows)
-        update_row(PAGE, "machines", (f"`{name}`", timing.hardware(), torch.__version__), keys=1)
+        update_row(
+            PAGE, "machines", (f"`{name}`", timing.BENCH.hardware, torch.__version__), keys=1
+        )
     draw_chart(DOCS / "performance.png")
 
 

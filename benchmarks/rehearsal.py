@@ -14,6 +14,9 @@ from mmengine.runner import Runner
 from torch import Tensor
 
 from mmdet_points.engine import CompileHook
+from mmdet_points.engine.buckets import ShapeBuckets
+from mmdet_points.engine.fast_step import Compilation
+from mmdet_points.models.detectors import PointDetector
 
 OPTIONS = (
     "custom_hooks.0.type=benchmarks.rehearsal.RehearsalHook",
@@ -23,20 +26,18 @@ OPTIONS = (
 
 @HOOKS.register_module()
 class RehearsalHook(CompileHook):
-    def __init__(self) -> None:
-        super().__init__(payback_steps=0)
-
     def before_run(self, runner: Runner) -> None:
         if runner.cfg.model.get("precision") == "bf16":
             F.conv2d, F.conv_transpose2d, F.linear = map(
                 _on_tensor_cores, (F.conv2d, F.conv_transpose2d, F.linear)
             )
 
-    def obstacle(self, device: torch.device, steps: int) -> None:
+    def obstacle(self, detector: PointDetector) -> None:
         return None
 
-    def compiler_options(self, runner: Runner) -> dict[str, object]:
-        return dict(backend="aot_eager", fullgraph=True)
+    def compilation(self, runner: Runner, detector: PointDetector) -> Compilation:
+        buckets = ShapeBuckets(runner.max_iters - runner.iter, payback_steps=0)
+        return Compilation(detector, buckets, backend="aot_eager", fullgraph=True)
 
 
 def _on_tensor_cores(product: Callable[..., Tensor]) -> Callable[..., Tensor]:

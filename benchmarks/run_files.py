@@ -12,17 +12,18 @@ from mmdet.registry import MODELS
 from mmengine.config import Config
 
 from mmdet_points.apis import convert_checkpoint
+from mmdet_points.checks.peers import PEERS
 from mmdet_points.cli import train
 from mmdet_points.cli.arguments import parse
 from mmdet_points.cli.settings import Settings
 from mmdet_points.datasets import find_split
 from mmdet_points.datasets.synthetic_3d import write_scenes
 
-from . import peers, timing
+from . import timing
 from .timing import GPU
 
 R18 = "reppoints_r18_fpn"
-STOCK = {**peers.STOCK, R18: peers.REPPOINTS}
+STOCK = {name: name for name in PEERS} | {R18: "reppoints_r50_fpn"}  # whose peer each starts from
 
 
 class Case(NamedTuple):
@@ -138,7 +139,6 @@ def _stock_config(config: str, data: Path) -> Config:
             cfg[f"{loop}_evaluator"].ann_file = str(data / f"{loop}.json")
     if GPU:
         cfg.optim_wrapper.type = "AmpOptimWrapper"
-    if GPU and STOCK[config] == peers.REPPOINTS:  # its own fails there, and ours is faster
-        cfg.model.train_cfg.init.assigner = dict(type="CenterBinAssigner")
+    if GPU and config.startswith("reppoints"):  # it has our assigner there
         cfg.custom_imports = dict(imports=["mmdet_points"])
     return cfg

@@ -1,17 +1,19 @@
 """Training steps and single predictions, on batches that wait in memory."""
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import torch
 from mmengine.config import Config
 
+from mmdet_points.checks import floor
+from mmdet_points.checks.bench import Batch, Cost, labelled_for
+from mmdet_points.checks.peers import predictions
 from mmdet_points.cli.settings import Settings
 
-from . import floor, peers, timing
+from . import peers, timing
 from .pages import Row
-from .timing import GPU, Batch, Cost, Step, fastest, figure, ratio
+from .timing import BENCH, GPU, figure, ratio
 
 # The batch size, height and width on a GPU, and those on a CPU.
 TRAINED = [
@@ -31,6 +33,7 @@ TRAINED = [
 PREDICTED = dict(
     reppoints_r50_fpn=(800, 1344), centernet_r18_dcn=(512, 512), triplets_hg104_cornernet=(511, 511)
 )
+_REPEATS = 5 if GPU else 1
 _HEADER = (
     *("Config", "Batch", "Peer, ms", "Ours, ms", "Floor, ms", "Gain", "Over the floor"),
     *(("Peer, GiB", "Ours, GiB") if GPU else ()),
@@ -44,10 +47,12 @@ def _row(config: str, shape: tuple[int, ...], *costs: Cost | None) -> Row:
     return *names, *map(figure, times), ratio(peer, ours), ratio(ours, least), *memory
 
 
-def _our_steps(cfg: Config, batch: Batch) -> Iterator[Step]:
-    model = timing.compiled(timing.built(cfg))
-    yield timing.training_step(model, cfg, batch)
-    assert not GPU or model.tensor_losses.compiled, "the compilation failed"
+def _our_step(cfg: Config, batch: Batch) -> Cost:
+    """As a long run has it."""
+    model = BENCH.built(cfg)
+    cost = BENCH.cost(BENCH.training_step(model, cfg, batch, fast=True, compiled=True), _REPEATS)
+    assert not GPU or not (model.fast_step.compilation.problem or model.fast_step.graphs.problem)
+    return cost
 
 
 def training(_: Path) -> Iterator[Row]:
@@ -55,21 +60,18 @@ def training(_: Path) -> Iterator[Row]:
     yield _HEADER
     for config, on_gpu, on_cpu in TRAINED:
         if shape := on_gpu if GPU else on_cpu:
-            batch, cfg = timing.random_batch(*shape), Settings(config, []).cfg
-            torch._dynamo.reset()  # frees the graphs of the row before
-            peer = fastest(peers.training_steps(config, batch))
-            ours = fastest(_our_steps(cfg, timing.labelled_for(config, batch)))
-            yield _row(config, shape, peer, ours, fastest(floor.training_steps(cfg, batch)))
+            batch, cfg = BENCH.random_batch(*shape), Settings(config, []).cfg
+            torch._dynamo.reset()
+            peer = BENCH.fastest(peers.training_steps(config, batch), _REPEATS)
+            ours = _our_step(cfg, labelled_for(config, batch))
+            least = BENCH.cost(floor.training_step(BENCH, cfg, batch, compiled=True), _REPEATS)
+            yield _row(config, shape, peer, ours, least)
 
 
-def _predictions(cfg: Config, batch: Batch, with_fp16: bool) -> Iterator[Step]:
-    model = timing.built(cfg).eval()
-
-    def predict(in_half: bool) -> None:
-        with torch.no_grad(), torch.autocast(timing.DEVICE, enabled=in_half):
-            model.test_step(batch)
-
-    return (partial(predict, in_half) for in_half in (False, True)[: 1 + with_fp16])
+def _our_prediction(cfg: Config, batch: Batch) -> Cost:
+    model = BENCH.built(cfg).eval()
+    with torch.no_grad():
+        return BENCH.cost(lambda: model.test_step(batch), 3)
 
 
 def latency(_: Path) -> Iterator[Row]:
@@ -77,10 +79,7 @@ def latency(_: Path) -> Iterator[Row]:
     yield _HEADER
     as_stock = ["model.data_preprocessor.test_margin=0", "model.test_cfg.flip=False"]
     for config, size in PREDICTED.items():
-        image, cfg = timing.random_batch(1, *size), Settings(config, as_stock).cfg
-        sides = (
-            _predictions(timing.stock_config(peers.STOCK[config]), image, with_fp16=GPU),
-            _predictions(cfg, image, with_fp16=False),  # it chooses its own precision
-            floor.predictions(cfg, image),
-        )
-        yield _row(config, (1, *size), *(fastest(steps, repeats=3) for steps in sides))
+        image, cfg = BENCH.random_batch(1, *size), Settings(config, as_stock).cfg
+        peer = BENCH.fastest(predictions(BENCH, config, image), 3)
+        least = BENCH.cost(floor.prediction(BENCH, cfg, image), 3)
+        yield _row(config, (1, *size), peer, _our_prediction(cfg, image), least)

@@ -22,10 +22,12 @@ import mmdet
 from mmdet.registry import MODELS
 from mmengine.runner import Runner
 
-from . import floor, timing
+from mmdet_points.checks import floor
+
+from . import timing
 from .pages import Row
 from .run_files import R18, STOCK, Case, adapted, write_configs, write_data
-from .timing import GPU, figure, ratio
+from .timing import BENCH, GPU, figure, ratio
 
 STOCK_TOOLS = Path(mmdet.__file__).parent / ".mim" / "tools"
 STOCK_PREDICT = (
@@ -86,7 +88,7 @@ def run(*arguments: object) -> Run:
     command = [sys.executable, "-S", "-c", _WITH_PEAK, sys.executable, *map(str, arguments)]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr[-3000:]
-    assert not re.search(r"WARNING.*Not compiling", result.stdout), "the compilation failed"
+    assert not re.search(r"WARNING.* - Not ", result.stdout), "a fast path failed"
     return Run(time.perf_counter() - start, int(result.stdout.split()[-1]) / 1024, result.stdout)
 
 
@@ -120,9 +122,8 @@ def _floor_rate(case: Case, loop: str, folder: Path) -> float:
     pixels = [preprocessor(batch, loop == "train")["inputs"][0, 0].numel() for batch in batches]
     usual = median_low(pixels)
     timed = batches[pixels.index(usual)]
-    steps = floor.training_steps if loop == "train" else floor.predictions
-    cost = timing.fastest(steps(cfg, timed), repeats=1 if usual * len(timed["inputs"]) > 5e5 else 5)
-    assert cost is not None
+    step = (floor.training_step if loop == "train" else floor.prediction)(BENCH, cfg, timed)
+    cost = BENCH.cost(step, repeats=1 if usual * len(timed["inputs"]) > 5e5 else 5)
     return 1000 * len(timed["inputs"]) / (cost.milliseconds * mean(pixels) / usual)
 
 

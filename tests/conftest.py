@@ -65,3 +65,14 @@ def trained(shapes, tmp_path_factory):
         "train_cfg.val_interval=12",
     )
     return work_dir
+
+
+@pytest.fixture(scope="session")
+def small_checkpoint(shapes, tmp_path_factory):
+    """Of a model that predicts in a few milliseconds, on thumbnails."""
+    work_dir = tmp_path_factory.mktemp("small")
+    run_command(
+        *("train", "centernet_tiny", "--data", shapes, "--work-dir", work_dir, "--epochs", 1),
+        *("--cfg-options", "test_dataloader.dataset.pipeline.1.long_side=(30,30)"),
+    )
+    return work_dir / "best.pth"

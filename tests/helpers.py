@@ -4,6 +4,7 @@ import logging
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -18,15 +19,16 @@ from mmengine.structures import InstanceData
 
 from mmdet_points.cli import main, train
 from mmdet_points.cli.arguments import parse
-from mmdet_points.cli.running import drop_pretrained
 from mmdet_points.cli.settings import Settings
 from mmdet_points.datasets import read_annotations
 from mmdet_points.datasets.landmark_boxes import LandmarkBoxes
+from mmdet_points.datasets.synthetic import draw_scene
 from mmdet_points.geometry.boxes import box_centers, box_sizes
 from mmdet_points.geometry.landmarks import LANDMARKS
 from mmdet_points.models.detections import best, by_image
 from mmdet_points.models.ground_truth import GroundTruth
 from mmdet_points.stack import mmcv_ext
+from mmdet_points.stack.weights import drop_pretrained
 
 ROOT = Path(__file__).parents[1]
 CONFIGS = sorted(path.name for path in (ROOT / "configs").glob("*.py"))
@@ -52,7 +54,10 @@ def real_data(name):
 
 
 def load_config(name, **overrides):
+    """In float32 unless told otherwise: left to choose, that would depend on the machine."""
     cfg = Config.fromfile(ROOT / "configs" / name)
+    if cfg.get("model", {}).get("type") == "PointDetector":
+        cfg.model.precision = "fp32"
     cfg.merge_from_dict(overrides)
     drop_pretrained(cfg.model)
     return cfg
@@ -255,11 +260,27 @@ def logged():
     lines, handle = [], logging.Logger.handle
 
     def keep(logger, record):
-        lines.append(record.getMessage())
+        if record.levelno >= logging.INFO and not record.name.startswith("torch"):
+            lines.append(record.getMessage())
         handle(logger, record)
 
     with mock.patch.object(logging.Logger, "handle", keep):
         yield lines
+
+
+def assert_threads_get_their_own(inferencer, threads=8, calls=1000):
+    images = [draw_scene(seed) for seed in range(threads)]
+    alone = [inferencer(image)[0].detections for image in images]
+    assert len({tuple(found.scores.tolist()) for found in alone}) == threads
+
+    def serve(index):
+        for _ in range(calls // threads):
+            found = inferencer(images[index])[0].detections
+            assert found.scores.equal(alone[index].scores)
+            assert found.bboxes.equal(alone[index].bboxes)
+
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(serve, range(threads)))
 
 
 def edited(trained, tmp_path, edit):

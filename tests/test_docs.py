@@ -14,9 +14,9 @@ from mmdet.registry import MODELS, TASK_UTILS
 from benchmarks import models, performance
 from benchmarks.pages import read_table, update_row
 from mmdet_points.cli import export, train
-from mmdet_points.cli.running import drop_pretrained
 from mmdet_points.datasets.synthetic import draw_scene
 from mmdet_points.engine.checkpoint_format import KEY, read_checkpoint
+from mmdet_points.stack.weights import drop_pretrained
 from tests.helpers import CONFIGS, ROOT, build_model, load_config, run_command
 
 PAGES = sorted(

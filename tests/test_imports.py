@@ -9,7 +9,10 @@ import pytest
 
 from tests.helpers import ROOT
 
-ORDER = "errors ops stack geometry datasets models evaluation visualization engine apis cli".split()  # noqa: SIM905
+ORDER = [
+    *("errors", "ops", "stack", "geometry", "datasets", "models", "evaluation", "visualization"),
+    *("engine", "apis", "checks", "cli"),
+]
 
 
 def imported_by(layer):

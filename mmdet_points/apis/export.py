@@ -14,7 +14,7 @@ from mmengine.structures import InstanceData
 
 from ..datasets.synthetic import draw_scene
 from ..errors import UserError
-from ..models.detections import by_image
+from ..models.detections import by_image, has_twin
 from ..stack.files import written_whole
 from .inferencer import Inferencer
 from .onnx_graph import WholePrediction
@@ -111,14 +111,10 @@ def _require_agreement(
     differently in the graph, so they are not equal."""
     agreeing: list[bool] = []
     for image, fields in enumerate(expected):
-        is_alike = np.ones((len(fields), actual[f"{prefix}scores"].shape[1]), bool)
-        for name, values in fields.numpy().items():
-            tolerance = dict(labels=0, scores=0.01).get(
-                name, 1 + 0.005 * np.abs(values).max(initial=0)
-            )
-            gaps = np.abs(values[:, None] - actual[prefix + name][image])
-            is_alike &= gaps.max(tuple(range(2, gaps.ndim))) <= tolerance
-        agreeing += [bool(row.any()) for row in is_alike]
+        if len(fields):
+            wanted = {name: values[None] for name, values in fields.items()}
+            given = {name: torch.from_numpy(actual[prefix + name][image, None]) for name in wanted}
+            agreeing += has_twin(wanted, given)[0].tolist()
     counted = f"{sum(agreeing)} of PyTorch's {len(agreeing)} detections come out the same"
     if sum(agreeing) < _AGREEING_SHARE * len(agreeing):
         raise UserError(f"The ONNX model was not written: in onnxruntime, only {counted}.")

@@ -7,9 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..geometry.views import View
-from ..models.detections import Detections, best
-
-CHECKED_PROPOSALS = 20
+from ..models.detections import CHECKED_PROPOSALS, Detections, best
 
 
 class WholePrediction(nn.Module):

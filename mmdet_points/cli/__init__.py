@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from ..errors import UserError
-from ..stack.memory import exempt_imports_from_collection
+from ..stack.memory import exempt_imports_from_collection, is_out_of_memory
 from .arguments import parse
 
 TRACEBACK = "MMDET_POINTS_TRACEBACK"
@@ -30,6 +30,8 @@ def _explained(error: Exception) -> str | None:
     if isinstance(error, UserError):
         # A worker's comes with its traceback.
         return str(error).rpartition("UserError: ")[2].strip()
+    if is_out_of_memory(error):
+        return "The GPU ran out of memory. Pass a smaller --batch-size."
     if isinstance(error, OSError) and error.errno:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     callers = {frame.name for frame in traceback.extract_tb(error.__traceback__)}

@@ -22,7 +22,9 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
         metavar="CHECKPOINT",
         help="go on from the work directory's last checkpoint, or from this one",
     )
-    train.add_argument("--no-compile", action="store_true", help="do not compile or replay the step")
+    train.add_argument(
+        "--no-compile", action="store_true", help="do not compile or replay the step"
+    )
     train.add_argument(
         "--auto-scale-lr",
         action="store_true",
@@ -117,6 +119,13 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
         help="the keypoint AP under this much error",
     )
     _add_overrides(check)
+
+    check_device = commands.add_parser(
+        "check_device", help="check and time the fast paths, and each method, on this machine"
+    )
+    check_device.add_argument("--quick", action="store_true", help="small models, and no compiling")
+    check_device.add_argument("--out", metavar="FILE", help="also write the report as JSON")
+    _add_device(check_device)
 
     make_data = commands.add_parser("make_data", help="draw a small labelled data set")
     make_data.add_argument("folder")

@@ -2,7 +2,6 @@
 
 import os
 from argparse import Namespace
-from typing import Any
 
 import torch
 from mmdet.registry import RUNNERS
@@ -44,15 +43,6 @@ def use_precision(settings: Settings, arguments: Namespace, loop: str) -> None:
         settings.adapt("optim_wrapper.dtype", str(dtype).removeprefix("torch."))
     else:
         settings.adapt("test_cfg.fp16", True, "mixed precision")
-
-
-def drop_pretrained(node: Any) -> None:
-    """Where a checkpoint supplies every weight, ImageNet's need no download."""
-    if isinstance(node, dict):
-        if isinstance(node.get("init_cfg"), dict) and node["init_cfg"].get("type") == "Pretrained":
-            node["init_cfg"] = None
-        for child in node.values():
-            drop_pretrained(child)
 
 
 def build_runner(settings: Settings) -> Runner:

@@ -10,8 +10,7 @@ from mmengine.config import Config, DictAction
 
 from ..errors import UserError
 from ..stack.devices import choose_device
-
-SHIPPED_CONFIGS = Path(__file__).parents[1] / ".mim" / "configs"
+from ..stack.files import SHIPPED_CONFIGS
 
 
 class Settings:
@@ -62,6 +61,11 @@ class Settings:
             if isinstance(statement, ast.Assign)
             for target in statement.targets
         )
+
+    def is_users(self, key: str) -> bool:
+        """Whether --cfg-options or a config file of the user's own gives it."""
+        is_shipped = self.path.resolve().parent == SHIPPED_CONFIGS.resolve()
+        return self.is_overridden(key) or (self.is_stated(key) and not is_shipped)
 
     def adapt(self, key: str, value: Any, reason: str | None = None) -> None:
         """Sets a value unless the user has. A change with a reason is logged."""

@@ -11,6 +11,7 @@ from ..engine.checkpoint_format import KEY, classes_of, read_checkpoint
 from ..errors import UserError
 from ..stack.devices import runner_on
 from ..stack.distributed import unwrapped
+from ..stack.weights import drop_pretrained
 from . import adapt_data, adapt_loaders, adapt_metrics, adapt_tasks, running, sources, work_dirs
 from .settings import Settings
 
@@ -41,7 +42,7 @@ def run(arguments: Namespace) -> None:
 def configure(settings: Settings, arguments: Namespace, checkpoint: dict[str, Any]) -> None:
     cfg = settings.cfg
     cfg.update(load_from=None, resume=False)
-    running.drop_pretrained(cfg.model)
+    drop_pretrained(cfg.model)
     trained = checkpoint.get(KEY, {}).get("config", {})
     adapt_tasks.fit_to_checkpoint(settings, trained)
     if settings.is_ours and trained.get("model", {}).get("type") == "PointDetector":

@@ -6,6 +6,7 @@ from mmengine.dist import get_world_size, is_main_process
 from ..engine.checkpoints import BEST
 from ..errors import UserError
 from ..stack.devices import runner_on
+from ..stack.weights import drop_pretrained
 from . import (
     adapt_data,
     adapt_loaders,
@@ -76,11 +77,21 @@ def configure(settings: Settings, arguments: Namespace) -> list[str] | None:
     adapt_loaders.fit_loaders(settings, loops)
     adapt_loaders.batch_for_scoring(settings, "val")
     _guard_checkpoints(settings)
-    if arguments.no_compile:
-        cfg.custom_hooks = [hook for hook in cfg.custom_hooks if hook["type"] != "CompileHook"]
+    _fit_step(settings, arguments)
     if cfg.get("load_from"):
-        running.drop_pretrained(cfg.model)
+        drop_pretrained(cfg.model)
     return classes
+
+
+def _fit_step(settings: Settings, arguments: Namespace) -> None:
+    if settings.is_ours and arguments.no_compile:
+        settings.adapt("model.cuda_graphs", False)
+    for hook in settings.cfg.custom_hooks:
+        if hook["type"] == "CompileHook":
+            if arguments.no_compile:
+                hook["payback_steps"] = None
+            if arguments.batch_size or settings.is_users("train_dataloader.batch_size"):
+                hook.setdefault("may_split", False)
 
 
 def _guard_checkpoints(settings: Settings) -> None:

@@ -4,7 +4,6 @@ from collections import Counter
 
 import numpy as np
 from mmengine.dist import all_gather_object
-from mmengine.logging import print_log
 
 Shape = tuple[int, int, int]  # batch size, height, width
 
@@ -44,7 +43,13 @@ class ShapeBuckets:
             if savings.max() <= self.payback_steps:
                 return
             self.chosen.append(candidates[savings.argmax()])
-            print_log("Compiling the step for {} x {} x {}.".format(*self.chosen[-1]), "current")
+
+
+class EveryShape:
+    """Buckets for trials and benchmarks: each shape is its own, from the first step on."""
+
+    def fit(self, shape: Shape) -> Shape:
+        return shape
 
 
 def _costs(buckets: list[Shape], shapes: list[Shape]) -> np.ndarray:

@@ -22,7 +22,7 @@ class FastOptimWrapper(OptimWrapper):
     def __init__(self, loss_scaling: bool = False, **wrapper: Any) -> None:
         super().__init__(**wrapper)
         self.weights = [p for group in self.optimizer.param_groups for p in group["params"]]
-        self.scaler = grad_scaler(self.weights[0].device, enabled=loss_scaling)
+        self.loss_scaler = grad_scaler(self.weights[0].device, enabled=loss_scaling)
         self.has_skipped = self.weights[0].new_zeros(())
         self.statistics: list[Tensor] = []
         # Fused SGD leaves its momentum uninitialised if the first step is skipped.
@@ -39,7 +39,7 @@ class FastOptimWrapper(OptimWrapper):
         self.finite_statistics = torch.cat([self.has_skipped[None], *self.statistics])[1:]
 
     def backward(self, loss: Tensor, **kwargs: Any) -> None:
-        super().backward(self.scaler.scale(loss), **kwargs)
+        super().backward(self.loss_scaler.scale(loss), **kwargs)
         if self.statistics:  # BatchNorm has already taken the batch in
             latest = torch.cat(self.statistics)
             self.finite_statistics = latest.where(latest.isfinite(), self.finite_statistics)
@@ -47,7 +47,7 @@ class FastOptimWrapper(OptimWrapper):
             torch._foreach_copy_(self.statistics, self.finite_statistics.split(sizes))
 
     def step(self, **kwargs: Any) -> None:
-        self.scaler.unscale_(self.optimizer)
+        self.loss_scaler.unscale_(self.optimizer)
         norm = (
             self.clip_func(self.weights, **self.clip_grad_kwargs) if self.clip_grad_kwargs else None
         )
@@ -60,14 +60,14 @@ class FastOptimWrapper(OptimWrapper):
             self.optimizer.step(**kwargs)
         elif not self.has_skipped:
             self.optimizer.step(**kwargs)
-        self.scaler.update()
+        self.loss_scaler.update()
 
     def state_dict(self) -> dict[str, Any]:
-        return dict(super().state_dict(), loss_scaler=self.scaler.state_dict())
+        return dict(super().state_dict(), loss_scaler=self.loss_scaler.state_dict())
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if scaler_state := state.pop("loss_scaler", None):
-            self.scaler.load_state_dict(scaler_state)
+            self.loss_scaler.load_state_dict(scaler_state)
         # Fusing is a matter of this machine, not of the one that wrote the checkpoint.
         for saved, group in zip(state["param_groups"], self.optimizer.param_groups, strict=True):
             saved["fused"] = group.get("fused")

@@ -11,6 +11,8 @@ Detections = dict[str, Tensor]
 """Each is (B, N, ...): `scores`, `labels`, `bboxes`, and any others. Those of four axes are K
 points each, as (x, y). An entry with a score of zero is no detection."""
 
+CHECKED_PROPOSALS = 20  # of an image, where two ways to predict are compared
+
 
 def located(found: Detections) -> list[str]:
     """The names of the fields that hold coordinates."""
@@ -41,6 +43,17 @@ def batched(images: Sequence[Detections]) -> Detections:
     if len(images) == 1:
         return images[0]
     return {name: pad_sequence([found[name][0] for found in images], True) for name in images[0]}
+
+
+def has_twin(expected: Detections, actual: Detections, slack: float = 1) -> Tensor:
+    """(B, N): which expected entries have an actual one like them in all their fields. That is the
+    same label, a score within 0.01 and coordinates within about a pixel, each times `slack`."""
+    is_alike = []
+    for name, values in expected.items():
+        tolerance = dict(labels=0, scores=0.01).get(name, 1 + 0.005 * values.abs().max())
+        gaps = (values[:, :, None] - actual[name][:, None]).abs()
+        is_alike.append(gaps[..., None].flatten(3).amax(3) <= slack * tolerance)
+    return torch.stack(is_alike).all(0).any(2)
 
 
 def by_image(found: Detections) -> list[InstanceData]:

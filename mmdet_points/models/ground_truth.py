@@ -10,6 +10,7 @@ from mmdet.structures.bbox import get_box_tensor
 from mmengine.structures import InstanceData
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils._pytree import tree_map
 
 from ..stack.torch_features import send
 from .grid import Rows
@@ -59,6 +60,9 @@ class GroundTruth(NamedTuple):
     def by_object(self) -> tuple[Tensor, ...]:
         """The tensors whose second axis is G."""
         return self.boxes, self.labels, *self.landmarks.values(), *self.attributes.values()
+
+    def of_images(self, images: slice) -> "GroundTruth":
+        return tree_map(lambda values: values[images], self)
 
     def with_slots(self, count: int) -> "GroundTruth":
         landmarks, attributes = (

@@ -19,6 +19,10 @@ def matrix_layers(size: int, band: int) -> list[Layer]:
     return [(r, c) for c in range(size) for r in range(size) if abs(r - c) <= band]
 
 
+def _halvings(side: int, count: int) -> list[int]:
+    return [-(-side // 2**step) for step in range(count)]
+
+
 class Atlas(NamedTuple):
     """The layers laid out as the matrix that they are, with a gutter of zeros after each.
 
@@ -36,7 +40,7 @@ class Atlas(NamedTuple):
         """`steps` is `layers` on the device, as (L, 2) columns and rows."""
         by_layer, size = dict(zip(layers, maps, strict=True)), layers[-1][0] + 1
         batch, channels, *largest = maps[0].shape
-        heights, widths = ([-(-side // 2**step) for step in range(size)] for side in largest)
+        heights, widths = (_halvings(side, size) for side in largest)
 
         def tile(row: int, column: int) -> Tensor:
             if (row, column) not in by_layer:
@@ -55,6 +59,14 @@ class Atlas(NamedTuple):
         x1, y1, x2, y2 = regions.T[..., None]
         is_cell = (((y >= y1) & (y < y2))[:, :, None] & ((x >= x1) & (x < x2))[:, None]).any(0)
         return packed, cls(regions, is_cell, (largest[0], largest[1]))
+
+    def layer_of(self, maps: Tensor, layer: Layer) -> Tensor:
+        """Its part of (..., H, W) maps, found without reading `regions` from the device."""
+        spans = []
+        for side, step in zip(self.finest_shape, layer, strict=True):
+            *before, own = _halvings(side, step + 1)
+            spans.append(slice(sum(before) + step, sum(before) + step + own))
+        return maps[..., spans[0], spans[1]]
 
     def cells_by_layer(self) -> Tensor:
         """(L, P): indices into the flattened atlas. Smaller layers fill up with a gutter's."""

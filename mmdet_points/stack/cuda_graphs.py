@@ -1,61 +1,168 @@
-"""Replays inference as CUDA graphs: on one image, launching kernels takes longer than they do."""
+"""Replays a function as CUDA graphs, which spares the host launching its kernels one by one."""
 
+import threading
 from collections import Counter
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import Any, NamedTuple
 
 import torch
-from mmengine.logging import print_log
 from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_unflatten
 
-Function = Callable[[Tensor], dict[str, Tensor]]
+from .devices import current
+from .fast_paths import FastPath, Results, Unusable, Yardstick
+from .memory import collector_paused
+from .waits import Watch
 
-SIGHTINGS = 8  # a capture costs about as much as this many calls
+Function = Callable[..., Results]
+
 MAX_GRAPHS = 32
+MAX_MEMORY_SHARE = 0.5  # nothing else can use a graph's memory, and other shapes need as much
+_ONE_CAPTURE_AT_A_TIME = threading.Lock()  # PyTorch allows no more in a process
 
 
-class GraphCache:
-    """Holds a graph for each input shape that keeps coming. They share one pool of memory."""
+class _Graph(NamedTuple):
+    kernels: Any
+    inputs: list[Tensor]
+    outputs: Results
 
-    def __init__(self) -> None:
-        self.graphs: dict[Hashable, tuple[Any, Tensor, dict[str, Tensor]]] = {}
+    def replay(self, inputs: Sequence[Tensor]) -> Results:
+        for held, given in zip(self.inputs, inputs, strict=True):
+            held.copy_(given)
+        self.kernels.replay()
+        return {name: values.clone() for name, values in self.outputs.items()}
+
+
+class GraphCache(FastPath):
+    """Holds a graph for each shape of the inputs that keeps coming.
+
+    The graphs share one pool of memory, and their inputs and outputs lie outside it. Nothing in
+    the pool outlives a replay, so they may be replayed in any order.
+
+    Args:
+        sightings: A shape is captured when it comes for this time.
+        undone: A context that takes back the function's side effects, for its trial runs.
+    """
+
+    def __init__(
+        self,
+        doing: str,
+        yardstick: Yardstick,
+        sightings: int,
+        undone: Callable[[], AbstractContextManager[Any]] = nullcontext,
+    ) -> None:
+        super().__init__(doing, yardstick)
+        self.sightings, self.undone = sightings, undone
+        self.graphs: dict[Hashable, _Graph] = {}
         self.seen: Counter[Hashable] = Counter()
-        self.stream: Any = None  # a pool's memory is reused only within one stream
-        self.limit = MAX_GRAPHS
+        self._buffers: dict[Hashable, Tensor] = {}
+        self._stream: Any = None  # a pool's memory is reused only within one stream
+        self._last_stream: Any = None
+        self._lock = threading.RLock()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), ()  # a copy of a model has other weights to read
+    def clear(self) -> None:
+        self.graphs.clear()
+        self._buffers.clear()
+        self.seen.clear()
 
-    def call(self, function: Function, input: Tensor, settings: Hashable) -> dict[str, Tensor]:
-        """`function` must not exchange values with the host. `settings` holds whatever else than
-        the input and the values of weights decides its result."""
-        if not input.is_cuda or torch.is_grad_enabled():
-            return function(input)
-        key = input.shape, settings, torch.is_inference_mode_enabled()
-        self.seen[key] += 1
-        with torch.cuda.device_of(input):
-            if key not in self.graphs:
-                if self.seen[key] < SIGHTINGS or len(self.graphs) >= self.limit:
-                    return function(input)
-                try:
-                    self.graphs[key] = self._capture(function, input.clone())
-                except RuntimeError as error:  # one that is not the capture's comes again
-                    print_log(f"Not replaying predictions: {str(error)[:200]}", "current")
-                    self.limit = 0
-                    return function(input)
-            graph, held_input, outputs = self.graphs[key]
-            held_input.copy_(input)
-            graph.replay()
-        return {name: output.clone() for name, output in outputs.items()}
+    @contextmanager
+    def turn(self, device: torch.device) -> Iterator[None]:
+        """The buffers serve one caller at a time, on the host and then on the GPU."""
+        with self._lock, current(device):
+            stream = torch.cuda.current_stream()
+            if self._last_stream not in (None, stream):
+                stream.wait_stream(self._last_stream)
+            self._last_stream = stream
+            yield
 
-    def _capture(self, function: Function, input: Tensor) -> tuple[Any, Tensor, dict[str, Tensor]]:
-        stream = self.stream = self.stream or torch.cuda.Stream()
-        graph = torch.cuda.CUDAGraph()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            function(input)  # libraries set up their workspace on first meeting a stream
-        pool = next((other.pool() for other, _, _ in self.graphs.values()), None)
-        # By default, the loader's thread would spoil the capture by pinning memory.
-        capture = torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local")
-        with torch.cuda.stream(stream), capture:  # one that fails does not switch the stream back
-            return graph, input, function(input)
+    def replay(
+        self,
+        function: Function,
+        inputs: tuple[Any, ...],
+        settings: Hashable = None,
+        uncompiled: Function | None = None,
+    ) -> Results | None:
+        """`function(*inputs)`, or None if there is no graph for it.
+
+        Args:
+            inputs: Tensors on one GPU, which tuples and dicts may hold.
+            settings: Whatever else than the inputs and the values of weights decides the result.
+            uncompiled: If `function` is compiled, the same in operators that can be watched.
+        """
+        tensors, nesting = tree_flatten(inputs)
+        key = settings, *((tensor.shape, tensor.dtype) for tensor in tensors)
+
+        def capture_and_replay() -> Results | None:
+            self.seen[key] += 1
+            is_due = self.seen[key] >= self.sightings and len(self.graphs) < MAX_GRAPHS
+            if is_due and key not in self.graphs:
+                if not self.graphs:
+                    self._require_no_waits(lambda: (uncompiled or function)(*inputs))
+                held = [self._buffer(at, tensor).copy_(tensor) for at, tensor in enumerate(tensors)]
+                self._add(key, lambda: function(*tree_unflatten(held, nesting)), held)
+            return self.graphs[key].replay(tensors) if key in self.graphs else None
+
+        with self.turn(tensors[0].device):
+            return self.attempt(capture_and_replay)
+
+    def _require_no_waits(self, run: Callable[[], Results]) -> None:
+        """CUDA would refuse them too, but PyTorch does not fully recover from that."""
+        with self.undone(), Watch() as watch:
+            run()
+        if watch.waits:
+            raise Unusable(f"the operator {watch.waits[0]} makes the host wait")
+
+    def _buffer(self, role: Hashable, like: Tensor) -> Tensor:
+        key = role, like.shape, like.dtype
+        if key not in self._buffers:
+            self._buffers[key] = torch.empty_like(like)
+        return self._buffers[key]
+
+    def _add(self, key: Hashable, run: Callable[[], Results], inputs: list[Tensor]) -> None:
+        with self.undone(), self._on_own_stream():
+            expected = run()  # also lets libraries set up their workspace for this stream
+        if not self.yardstick.can_judge(expected, expected):
+            return
+        outputs = {name: self._buffer(name, values) for name, values in expected.items()}
+        graph = _Graph(self._captured(run, outputs), inputs, outputs)
+        memory = torch.cuda.get_device_properties(inputs[0].device).total_memory
+        if torch.cuda.memory_reserved() > MAX_MEMORY_SHARE * memory:
+            raise Unusable("a graph would leave too little of the GPU's memory for other work")
+        with self.undone():
+            graph.kernels.replay()
+        self.require_agreement(outputs, expected)
+        self.graphs[key] = graph
+
+    def _captured(self, run: Callable[[], Results], outputs: Results) -> Any:
+        pool = next((graph.kernels.pool() for graph in self.graphs.values()), None)
+        # Collecting an old graph would spoil the capture.
+        with _ONE_CAPTURE_AT_A_TIME, collector_paused(), self._on_own_stream():
+            try:
+                with _capture(pool) as kernels:
+                    for name, values in run().items():
+                        outputs[name].copy_(values)
+            except Exception:
+                # The random generator takes a capture for running until one ends well.
+                with suppress(Exception), _capture(None):
+                    next(iter(outputs.values())).zero_()
+                raise
+        return kernels
+
+    @contextmanager
+    def _on_own_stream(self) -> Iterator[None]:
+        self._stream = self._stream or torch.cuda.Stream()
+        self._stream.wait_stream(torch.cuda.current_stream())
+        try:
+            with torch.cuda.stream(self._stream):
+                yield
+        finally:
+            torch.cuda.current_stream().wait_stream(self._stream)
+
+
+@contextmanager
+def _capture(pool: Any) -> Iterator[Any]:
+    kernels, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
+    # By default, the loader's thread would spoil the capture by pinning memory.
+    with torch.cuda.graph(kernels, pool, stream, capture_error_mode="thread_local"):
+        yield kernels

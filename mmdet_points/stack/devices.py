@@ -58,7 +58,7 @@ def resolve_precision(precision: str, device: torch.device, training: bool) -> t
 def cpu_computes_in_bf16() -> bool:
     """With AVX512-BF16, which every CPU with AMX has too. Emulating it is slower than float32."""
     has_instructions = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)  # since PyTorch 2.5
-    return (
+    return bool(
         has_instructions()
         and torch.backends.mkldnn.is_available()
         and torch.backends.mkldnn.enabled

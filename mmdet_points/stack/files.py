@@ -3,6 +3,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+SHIPPED_CONFIGS = Path(__file__).parents[1] / ".mim" / "configs"
+
 
 def absolute(path: str | Path) -> Path:
     """Drops "..", as `Path.absolute` does not, and follows no link, as `resolve` would."""

@@ -1,13 +1,21 @@
-"""Settings of the allocator and the garbage collector."""
+"""Settings of the allocator and the garbage collector, and running out of memory."""
 
 import ctypes
 import gc
 import platform
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+# cuDNN and cuBLAS have their own words for it.
+_OUT_OF_MEMORY = re.compile("out of memory|_ALLOC_FAILED|unable to find an engine|valid cuDNN algo")
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """On a GPU."""
+    return isinstance(error, RuntimeError) and bool(_OUT_OF_MEMORY.search(str(error)))
 
 
 def keep_freed_memory() -> None:

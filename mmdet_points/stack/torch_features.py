@@ -24,12 +24,11 @@ def has_fused_step(optimizer: type, device: torch.device) -> bool:
 def prepare_compiler(shapes: int) -> None:
     # Past its limit, dynamo would leave a shape uncompiled without a word.
     torch._dynamo.config.cache_size_limit = max(torch._dynamo.config.cache_size_limit, 4 * shapes)
-    for name, value in dict(
-        force_non_lazy_backward_lowering=True,  # so that it fails while one can still turn back
-        backward_pass_autocast="off",  # as in eager mode, where float32 layers stay so
-    ).items():
-        if hasattr(torch._functorch.config, name):
-            setattr(torch._functorch.config, name, value)
+    # Gradients reach DDP only after the whole backward pass, so splitting it would gain nothing.
+    torch._dynamo.config.optimize_ddp = False
+    if hasattr(torch._functorch.config, "backward_pass_autocast"):
+        # As in eager mode, where float32 layers stay so.
+        torch._functorch.config.backward_pass_autocast = "off"
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:

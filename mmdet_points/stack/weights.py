@@ -57,15 +57,18 @@ _RESTRICTED_PICKLE = SimpleNamespace(
 )
 
 
-def read_weights(filename: str | Path, map_location: Any = "cpu") -> dict[str, Any]:
-    """Reads a checkpoint or a state dict from a .pth or .safetensors file, or its URL."""
+def read_weights(filename: str | Path, map_location: Any = None) -> dict[str, Any]:
+    """Reads a checkpoint or a state dict from a .pth or .safetensors file, or its URL.
+
+    It comes to the host, whichever `map_location` mmengine asks for: a GPU would hold it twice.
+    """
     if str(filename).startswith(("http://", "https://")):
-        return _downloaded(str(filename), map_location)
+        return _downloaded(str(filename))
     path = Path(filename).expanduser()
     if not path.is_file():
         raise UserError(f"There is no checkpoint at {path}.")
     try:
-        content = _read(path, map_location)
+        content = _read(path)
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise UserError(f"{path} cannot be read as a checkpoint: {error}") from error
     content.get("meta", {}).pop("config", None)  # Runner.resume would execute it
@@ -74,14 +77,14 @@ def read_weights(filename: str | Path, map_location: Any = "cpu") -> dict[str, A
     return content
 
 
-def _read(path: Path, map_location: Any) -> dict[str, Any]:
+def _read(path: Path) -> dict[str, Any]:
     if path.suffix == ".safetensors":
         return safetensors.torch.load_file(path)
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             if any(name.endswith("/constants.pkl") for name in archive.namelist()):
                 raise ValueError("it is a TorchScript program")  # which torch.load would run
-    content = torch.load(path, map_location, _RESTRICTED_PICKLE, weights_only=False)
+    content = torch.load(path, "cpu", _RESTRICTED_PICKLE, weights_only=False)
     if not isinstance(content, dict):
         raise ValueError(f"it holds a {type(content).__name__}")
     return content
@@ -93,13 +96,22 @@ def without_log_history(message_hub: dict[str, Any]) -> dict[str, Any]:
     return dict(log_scalars={}, runtime_info=info, resumed_keys=dict.fromkeys(info, True))
 
 
+def drop_pretrained(node: Any) -> None:
+    """Where a checkpoint supplies every weight, ImageNet's need no download."""
+    if isinstance(node, dict):
+        if isinstance(node.get("init_cfg"), dict) and node["init_cfg"].get("type") == "Pretrained":
+            node["init_cfg"] = None
+        for child in node.values():
+            drop_pretrained(child)
+
+
 def restrict_runner_loading() -> None:
     """Makes mmengine read every file with `read_weights`. Only our own commands ask for this."""
     CheckpointLoader.register_scheme("", read_weights, force=True)
     mmengine.runner.checkpoint.load_url = _downloaded  # also behind torchvision:// and its like
 
 
-def _downloaded(url: str, map_location: Any = "cpu", **_: Any) -> dict[str, Any]:
+def _downloaded(url: str, *_: Any, **__: Any) -> dict[str, Any]:
     """From the cache that PyTorch keeps."""
     path = Path(torch.hub.get_dir(), "checkpoints", Path(urlparse(url).path).name)
     if not path.exists():
@@ -108,7 +120,7 @@ def _downloaded(url: str, map_location: Any = "cpu", **_: Any) -> dict[str, Any]
             torch.hub.download_url_to_file(url, str(path))
         except OSError as error:
             raise UserError(f"Could not download {url}: {error}.") from error
-    return read_weights(path, map_location)
+    return read_weights(path)
 
 
 @CheckpointLoader.register_scheme("hf://")

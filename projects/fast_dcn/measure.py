@@ -1,26 +1,26 @@
 """Times a training step of the config, on mmcv's layer and on ours."""
 
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[2]))
 
-from benchmarks import timing
+from benchmarks.timing import BENCH, require_compiled_mmcv, set_up
+from mmdet_points.checks.bench import Cost
 
 # isort: split
 from mmengine.config import Config
 
 
-def steps(layer: str, batch: timing.Batch) -> Iterator[timing.Step]:
+def cost(layer: str) -> Cost:
     cfg = Config.fromfile(Path(__file__).with_name("retinanet_r50_fast_dcn.py"))
     cfg.model.backbone.dcn.type = layer
-    yield timing.training_step(timing.built(cfg), cfg, batch)
+    batch = BENCH.random_batch(*((2, 800, 1344) if BENCH.is_gpu else (1, 480, 640)))
+    return BENCH.cost(BENCH.training_step(BENCH.built(cfg), cfg, batch))
 
 
 if __name__ == "__main__":
-    timing.set_up()
-    timing.require_compiled_mmcv()
-    batch = timing.random_batch(*((2, 800, 1344) if timing.GPU else (1, 480, 640)))
+    set_up()
+    require_compiled_mmcv()
     for layer in ("DCNv2", "FastDCNv2"):
-        print(layer, timing.fastest(steps(layer, batch)))
+        print(layer, cost(layer))

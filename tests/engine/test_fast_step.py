@@ -9,13 +9,15 @@ from mmengine.optim import build_optim_wrapper
 from torch._dynamo.testing import CompileCounterWithBackend
 
 from mmdet_points.engine import DeferredRuntimeInfoHook
-from mmdet_points.engine.compile import CompiledLosses
+from mmdet_points.engine.buckets import EveryShape
+from mmdet_points.engine.fast_step import Compilation, FastStep
 from mmdet_points.errors import UserError
 from tests.helpers import (
     TINY_CONFIGS,
     assert_close,
     build_model,
     load_config,
+    logged,
     losses_of,
     make_batch,
     needs_current_torch,
@@ -23,13 +25,6 @@ from tests.helpers import (
     random_boxes,
     run_command,
 )
-
-
-class EveryShape:
-    """Has a bucket for every batch from the first step on."""
-
-    def fit(self, shape):
-        return shape
 
 
 def crowd(count):
@@ -53,29 +48,44 @@ def test_the_step_is_one_graph_for_any_number_of_objects(name):
     torch._dynamo.reset()
     eager, compiled = (build_model(load_config(name)) for _ in range(2))
     counter = CompileCounterWithBackend("aot_eager")
-    compiled.tensor_losses = CompiledLosses(
-        compiled.tensor_losses, EveryShape(), backend=counter, fullgraph=True
-    )
+    compilation = Compilation(compiled, EveryShape(), backend=counter, fullgraph=True)
+    compiled.fast_step = FastStep(compiled, compilation)
     for count in (0, 5, 70):
         batch = crowd(count)
         expected, actual = (losses_of(model, batch)["loss"] for model in (eager, compiled))
         assert_close(actual, expected, 1e-5)
         (actual + expected).backward()
-    assert counter.frame_count == 1 and compiled.tensor_losses.compiled is not None
+    assert counter.frame_count == 1 and compilation.checked and compilation.problem is None
     for key, parameter in eager.named_parameters():
         assert_close(compiled.get_parameter(key).grad, parameter.grad, 1e-4, key)
 
 
-@needs_current_torch
-def test_a_failed_compilation_leaves_the_run_going():
-    def broken_compiler(*_):
-        raise RuntimeError("no compiler")
+def no_compiler(graph, inputs):
+    raise RuntimeError("no compiler")
 
+
+def wrong_losses(graph, inputs):
+    return lambda *tensors: [1.1 * result for result in graph(*tensors)]
+
+
+def wrong_gradients(graph, inputs):
+    return lambda *tensors: [2 * result - result.detach() for result in graph(*tensors)]
+
+
+@needs_current_torch
+@pytest.mark.parametrize(
+    ("compiler", "cause"),
+    [(no_compiler, "no compiler"), (wrong_losses, "losses"), (wrong_gradients, "gradients")],
+)
+def test_a_bad_compilation_costs_one_line(compiler, cause):
     torch._dynamo.reset()
     model, batch = build_model(load_config("reppoints_tiny.py")), crowd(3)
     expected = losses_of(model, batch)
-    model.tensor_losses = CompiledLosses(model.tensor_losses, EveryShape(), backend=broken_compiler)
-    assert losses_of(model, batch) == expected
+    model.fast_step = FastStep(model, Compilation(model, EveryShape(), backend=compiler))
+    with logged() as lines:
+        assert losses_of(model, batch) == losses_of(model, batch) == expected
+    (line,) = (line for line in lines if not line.startswith("Compiling"))
+    assert line.startswith("Not compiling the step") and cause in line
 
 
 @pytest.mark.parametrize("precision", ["fp32", pytest.param("fp16", marks=needs_current_torch)])
@@ -87,7 +97,7 @@ def test_the_optimiser_steps_as_stocks_does(precision):
         build_optim_wrapper(ours, dict(cfg.optim_wrapper, **copy.deepcopy(settings))),
         build_optim_wrapper(stock, settings),
     )
-    assert wrappers[0].scaler.is_enabled() == (precision == "fp16")
+    assert wrappers[0].loss_scaler.is_enabled() == (precision == "fp16")
     for _ in range(3):
         for model, wrapper in zip((ours, stock), wrappers, strict=True):
             wrapper.update_params(sum((p - 1).square().mean() for p in model.parameters()))
@@ -149,24 +159,26 @@ def test_a_batch_that_is_not_finite_leaves_no_trace(optimizer, clip):
 
 @needs_gpu
 @needs_current_torch
+@pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("name", TINY_CONFIGS)
-def test_graphed_steps_follow_eager_ones_and_never_wait(name):
+def test_graphed_steps_follow_eager_ones_and_never_wait(name, compiled):
     torch._dynamo.reset()
     cfg = load_config(name, **{"optim_wrapper.optimizer.lr": 1e-5})
     eager, fast = build_model(cfg).cuda(), build_model(cfg).cuda()
-    eager.precision = "fp32"
-    fast.tensor_losses = CompiledLosses(fast.tensor_losses, EveryShape(), mode="reduce-overhead")
+    fast.precision = "auto"
     wrappers = [build_optim_wrapper(model, cfg.optim_wrapper) for model in (eager, fast)]
-    for step, count in enumerate([5, 70] * 5):
+    compilation = Compilation(fast, EveryShape()) if compiled else None
+    fast.fast_step = FastStep(fast, compilation, wrappers[1].loss_scaler)
+    for step, count in enumerate([5, 70] * 12):
         batch = crowd(count)
         expected = eager.train_step(batch, wrappers[0])["loss"].item()
-        torch.cuda.set_sync_debug_mode("error" if step >= 8 else "default")
+        torch.cuda.set_sync_debug_mode("error" if step >= 22 else "default")
         try:
             actual = fast.train_step(batch, wrappers[1])["loss"]
         finally:
             torch.cuda.set_sync_debug_mode("default")
         assert actual.item() == pytest.approx(expected, rel=0.1)
-    assert fast.tensor_losses.compiled is not None
+    assert len(fast.fast_step.graphs.graphs) == 2 and not (compiled and compilation.problem)
 
 
 @needs_gpu
@@ -179,5 +191,5 @@ def test_a_compiled_run_trains_and_validates(shapes, tmp_path, accumulate):
         f"optim_wrapper.accumulative_counts={accumulate}",
     )
     log = next(tmp_path.glob("*/*.log")).read_text()
-    assert "Compiling the step" in log and "Not compiling" not in log
+    assert "Compiling the step" in log and " - Not " not in log
     assert (tmp_path / "best.pth").exists()

@@ -370,6 +370,7 @@ def ours_and_stock():
     plain = dict(test_margin=None, color_jitter=None)
     changes = {"model.data_preprocessor": plain, "model.test_cfg.clip": False}
     ours = build_model(load_config("centernet_r18_dcn_stock.py", **changes))
+    ours.precision = "fp32"  # as mmdet computes, also on a CPU that would train in bf16
     ours.load_state_dict(stock.state_dict(), strict=True)
     stock.data_preprocessor.pad_size_divisor = 32
     return ours, stock

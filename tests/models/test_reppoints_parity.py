@@ -43,6 +43,7 @@ def models(request):
         if head.transform_method == "moment":
             head.moment_transfer.copy_(torch.tensor([0.3, -0.1]))
     ours = build_model(load_config(f"reppoints_{name}.py", **changes))
+    ours.precision = "fp32"  # as mmdet computes, also on a CPU that would train in bf16
     ours.load_state_dict(stock.state_dict(), strict=True)
     return ours, stock
 

@@ -1,4 +1,6 @@
 from collections import defaultdict
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -7,22 +9,25 @@ from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from torch import Tensor
 
-from ...stack.cuda_graphs import GraphCache
+from ...ops import backend
 from ...stack.devices import PRECISIONS, resolve_precision
+from ...stack.fast_paths import Results, release_memory
+from ...stack.memory import is_out_of_memory
 from ..detections import Detections, batched, by_image
 from ..ground_truth import GroundTruth
-from ..heads import PointHead
-from ..layers.shortcuts import add_shortcuts
+from .fast_prediction import HEATMAP, FastPrediction
+from .winograd import with_winograd
 
 
 @MODELS.register_module()
 class PointDetector(SingleStageDetector):
-    """A backbone, a neck and a `PointHead`, channels-last and in mixed precision on a GPU.
+    """A backbone, a neck and a `PointHead`, channels-last and in mixed precision.
 
     Args:
         precision: "auto", "fp32", "fp16" or "bf16". Coordinates and losses are always float32.
-        cuda_graphs: Replays predictions on the shapes that keep coming. Forward hooks then do not
-            fire, and after replacing a module, `eval()` must be called again.
+        cuda_graphs: On a GPU, replays steps and predictions on the shapes that keep coming, and
+            predicts with folded weights. Forward hooks then do not fire. After replacing a module
+            or writing to a weight's `.data`, call `eval()` again.
     """
 
     keeps_heatmaps = False  # as each sample's `pred_heatmaps`, for pictures
@@ -32,28 +37,41 @@ class PointDetector(SingleStageDetector):
             raise ValueError(f"expected auto, fp32, fp16 or bf16 precision, got {precision!r}")
         super().__init__(**parts)
         self.precision, self.cuda_graphs = precision, cuda_graphs
-        add_shortcuts(self)
+        self.fast_step: Callable[[Tensor, GroundTruth], dict[str, Tensor]] | None = None
+        self.fast_prediction = FastPrediction()
         self.to(memory_format=torch.channels_last)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The fast paths read this model's weights, and would be wrong for a copy."""
+        return dict(super().__getstate__(), fast_step=None, fast_prediction=None)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(dict(state, fast_prediction=FastPrediction()))
+
     def train(self, mode: bool = True) -> "PointDetector":
-        self._graphs = GraphCache()
+        self.fast_prediction.model_may_have_changed = True
         return super().train(mode)
 
     def _apply(self, *args: Any, **kwargs: Any) -> "PointDetector":
-        self._graphs = GraphCache()  # the weights may move
+        self.fast_prediction = FastPrediction()  # the weights may move
         return super()._apply(*args, **kwargs)
 
     @property
     def compute_dtype(self) -> torch.dtype:
         return resolve_precision(self.precision, self.data_preprocessor.device, self.training)
 
-    def _autocast(self) -> torch.autocast:
+    def autocast(self) -> torch.autocast:
         dtype, device = self.compute_dtype, self.data_preprocessor.device
         is_mixed = dtype != torch.float32
-        # A CUDA graph would go on reading cached weights after they are freed.
+        # Within a caller's own autocast, a CUDA graph would go on reading freed casts.
         return torch.autocast(
             device.type, dtype if is_mixed else None, is_mixed, cache_enabled=self.training
         )
+
+    def shortcuts(self, images: Tensor) -> AbstractContextManager[Any]:
+        """Faster ways to the same results, in eager mode."""
+        is_suited = backend.may_read(images) and self.compute_dtype == images.dtype == torch.float32
+        return with_winograd(self) if is_suited else nullcontext()
 
     def forward(self, inputs: Tensor, data_samples: Any = None, mode: str = "tensor") -> Any:
         """mmdet's FLOP counter traces this. It takes only tensors, and must see sparse branches."""
@@ -63,11 +81,13 @@ class PointDetector(SingleStageDetector):
 
     def loss(self, images: Tensor, samples: list[DetDataSample]) -> dict[str, Tensor]:
         truth = GroundTruth.of(samples, images.device, self.bbox_head.reads_ignored)
-        with self._autocast():
+        if self.fast_step is not None and self.training and torch.is_grad_enabled():
+            return self.fast_step(images, truth)
+        with self.autocast(), self.shortcuts(images):
             return self.tensor_losses(images, truth)
 
     def tensor_losses(self, images: Tensor, truth: GroundTruth) -> dict[str, Tensor]:
-        """The part of a step that sees only tensors, which `CompileHook` compiles."""
+        """The part of a step that sees only tensors, and is compiled and replayed."""
         return self.bbox_head.losses(self._forward(images), truth)
 
     def predict(
@@ -87,24 +107,45 @@ class PointDetector(SingleStageDetector):
         placed: dict[int, Detections] = {}
         for (height, width), indices in by_shape.items():
             group = images if len(by_shape) == 1 else images[indices][..., :height, :width]
-            found, heatmaps = self._on_canvas(group.contiguous(memory_format=torch.channels_last))
+            found = self._within_memory(group.contiguous(memory_format=torch.channels_last))
+            heatmaps = {
+                name.removeprefix(HEATMAP): found.pop(name).cpu()
+                for name in list(found)
+                if name.startswith(HEATMAP)
+            }
             for row, index in enumerate(indices):
                 own = {name: values[row : row + 1] for name, values in found.items()}
                 placed[index] = self.bbox_head.place(own, samples[index].metainfo, rescale)
                 if heatmaps:
-                    samples[index].pred_heatmaps = {k: v[row].cpu() for k, v in heatmaps.items()}
+                    samples[index].pred_heatmaps = {k: v[row] for k, v in heatmaps.items()}
         return [placed[index] for index in range(len(samples))]
 
-    def _on_canvas(self, images: Tensor) -> tuple[Detections, dict[str, Tensor]]:
+    def _within_memory(self, images: Tensor) -> Results:
+        """No prediction depends on the rest of its batch, so one that is too large is halved."""
+        try:
+            return self.fastest_proposals(images)
+        except RuntimeError as error:
+            if not is_out_of_memory(error) or len(images) == 1:
+                raise
+        release_memory()
+        halves = [self._within_memory(half) for half in images.chunk(2)]
+        return {name: torch.cat([half[name] for half in halves]) for name in halves[0]}
+
+    def fastest_proposals(self, images: Tensor) -> Results:
+        """`tensor_proposals` and any heatmaps, by the fastest way that the device has."""
+        if self.training or torch.is_grad_enabled() or not (images.is_cuda and self.cuda_graphs):
+            return self._plain_proposals(images)
+        settings = self.keeps_heatmaps, repr(self.bbox_head.test_cfg)
+        return self.fast_prediction(self, self._plain_proposals, images, settings)
+
+    def _plain_proposals(self, images: Tensor) -> Results:
         head = self.bbox_head
-        with self._autocast():
-            if self.keeps_heatmaps and type(head).heatmaps is not PointHead.heatmaps:
-                outputs = self._forward(head.network_input(images))
-                return head.decode(outputs), head.heatmaps(outputs)
-            if not self.cuda_graphs:
-                return self.tensor_proposals(images), {}
-            settings = self.precision, repr(head.test_cfg)
-            return self._graphs.call(self.tensor_proposals, images, settings), {}
+        with self.autocast(), self.shortcuts(images):
+            if not self.keeps_heatmaps:
+                return self.tensor_proposals(images)
+            outputs = self._forward(head.network_input(images))
+            heatmaps = {HEATMAP + kind: maps for kind, maps in head.heatmaps(outputs).items()}
+            return head.decode(outputs) | heatmaps
 
     def tensor_proposals(self, images: Tensor) -> Detections:
         """The part of a prediction that sees only tensors, and is replayed as a CUDA graph."""

@@ -61,13 +61,13 @@ class _MatrixHead(MatrixNetwork, HeatmapHead):
     def heatmaps(self, outputs: MatrixOutputs) -> dict[str, Tensor]:
         """Each layer's peaks, as dots on the first: blown up, a coarse one would flood it."""
         atlas, heatmaps = outputs.atlas, {}
-        layers = list(zip(atlas.regions.tolist(), self.assigner.layers, strict=True))
         for name in (name for name in outputs.maps if name.endswith("heatmap")):
             peaks = local_maxima(outputs.scores(name)).amax(1)
             kind = name.removesuffix("heatmap").rstrip("_") or "center"
             heatmaps[kind] = peaks.new_zeros(len(peaks), *atlas.finest_shape)
-            for (x1, y1, x2, y2), (row, column) in layers:
-                heatmaps[kind][:, :: 2**row, :: 2**column].clamp_(min=peaks[:, y1:y2, x1:x2])
+            for row, column in self.assigner.layers:
+                dots = heatmaps[kind][:, :: 2**row, :: 2**column]
+                dots.clamp_(min=atlas.layer_of(peaks, (row, column)))
         return heatmaps
 
     def peaks(self, scores: Tensor, atlas: Atlas) -> Peaks:
