@@ -1,4 +1,4 @@
-"""Group normalization of channels-last cells in plain PyTorch, with no float32 copy of them."""
+"""Group normalization of channels-last cells in plain PyTorch."""
 
 import torch
 from torch import Tensor
@@ -17,5 +17,7 @@ def normalize_groups(
     scale = weight.view(groups, -1) * (variance + eps).rsqrt()
     shift = bias.view(groups, -1).addcmul(mean, scale, value=-1)
     shift, scale = (values.flatten(1)[:, None] for values in (shift, scale))
-    # Given `out`, autocast leaves the call alone, and a GPU converts each value in its registers.
-    return torch.addcmul(shift, cells, scale, out=cells.new_empty(cells.shape))
+    # Given `out`, autocast leaves the call alone and CUDA converts each value in a register. A CPU
+    # makes a float32 copy either way, and PyTorch 2.1's refuses an `out` of another dtype.
+    out = cells.new_empty(cells.shape) if cells.is_cuda else None
+    return torch.addcmul(shift, cells, scale, out=out).to(cells.dtype).contiguous()

@@ -42,8 +42,9 @@ def test_portable_operators_never_read_a_value(kernel):
     trial.run(lambda portable: portable, *small_inputs(trial, "meta"))
 
 
-@needs_current_torch
-@pytest.mark.parametrize("dtype", trials.TOLERANCES)
+@pytest.mark.parametrize(
+    "dtype", [torch.float32, torch.bfloat16, pytest.param(torch.float16, marks=needs_current_torch)]
+)
 def test_portable_operators_agree_with_float64(dtype):
     rows = verdicts.check_portable("cpu", dtype, small=True)
     assert [row.name for row in rows] == list(trials.TRIALS)
