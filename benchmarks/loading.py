@@ -27,7 +27,7 @@ from mmdet_points.datasets import Split, dataset, find_split
 from mmdet_points.datasets.batches import packed_collate
 from mmdet_points.engine.prefetching import PrefetchingLoader
 
-from . import peers, timing
+from . import timing
 from .pages import Row
 from .timing import figure, milliseconds, ratio
 
@@ -149,9 +149,7 @@ def _sample_costs(data: Path) -> list[Row]:
     cv2.setNumThreads(0)
     torch.set_num_threads(1)
     split, config = find_split(data, "train"), "centernet_r18_dcn"
-    stock = _opened(
-        timing.stock_config(peers.STOCK[config]).train_dataloader.dataset.dataset, split
-    )
+    stock = _opened(timing.stock_config(config).train_dataloader.dataset.dataset, split)
     ours = _opened(Settings(config, []).cfg.train_dataloader.dataset, split)
     plain, marked = (_landmarks(split, tasks) for tasks in ([], ["bbox", "segm"]))
     costs = {

@@ -49,7 +49,10 @@ RUNS = [
 ]
 ON_THE_OTHER_PATH = ("reppoints_r18_fpn", "lsnet_bbox_tiny", "centernet_tiny")
 """These are trained a second time: on a GPU eagerly in fp32, and on a CPU as a GPU would."""
-_USUAL_PATH = ("--cfg-options", "custom_hooks.0.payback_steps=0") if GPU else ()  # however short
+# A GPU compiles however short the run is, and every kind of CPU gives comparable rows.
+_USUAL_PATH = (
+    ("--cfg-options", "custom_hooks.0.payback_steps=0") if GPU else ("--precision", "fp32")
+)
 _OTHER_PATH = (
     ("--precision", "fp32", "--no-compile")
     if GPU

@@ -21,6 +21,7 @@ TABLES = {
         *(whole_runs.commands, whole_runs.untuned, steps.training, steps.latency),
         *(operators.operators, host_work.counts, host_work.compiled_shares),
         *(whole_runs.predicting, whole_runs.video, loading.samples, loading.opening),
+        loading.feeding,
     )
 }
 _COLOURS = {"Stock or peer": "#9aa0a6", "Ours": "#1a73e8", "Floor": "#202124"}

@@ -12,6 +12,7 @@ from mmengine.registry import init_default_scope
 
 from mmdet_points.datasets.synthetic import write_dataset
 from mmdet_points.datasets.synthetic_3d import write_scenes
+from mmdet_points.ops import verdict_cache
 from mmdet_points.stack.memory import exempt_imports_from_collection, keep_freed_memory
 from tests.helpers import load_config, real_data, run_command
 
@@ -26,6 +27,11 @@ def mmdet_scope():
     init_default_scope("mmdet")
     exempt_imports_from_collection()
     keep_freed_memory()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ[verdict_cache.FOLDER_VARIABLE] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")

@@ -74,8 +74,8 @@ def configure(settings: Settings, arguments: Namespace) -> list[str] | None:
         settings.adapt("auto_scale_lr.enable", True, "--auto-scale-lr")
 
     running.use_precision(settings, arguments, "train")
-    adapt_loaders.fit_loaders(settings, loops)
     adapt_loaders.batch_for_scoring(settings, "val")
+    adapt_loaders.fit_loaders(settings, loops)
     _guard_checkpoints(settings)
     _fit_step(settings, arguments)
     if cfg.get("load_from"):

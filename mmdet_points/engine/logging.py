@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..errors import UserError
 
-MAX_SKIPPED_STEPS = 25  # in a row. In fp16, finding the loss scale may take 16
+MAX_SKIPPED_STEPS = 25  # in a row. In fp16, finding the loss scale takes a few
 
 
 @HOOKS.register_module()

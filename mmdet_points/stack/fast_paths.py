@@ -27,7 +27,7 @@ class Yardstick(NamedTuple):
     tolerances: Mapping[str, float]
 
     def can_judge(self, actual: Results, expected: Results) -> bool:
-        """Not on values that overflowed, as they do while fp16 training seeks its loss scale."""
+        """Not on a batch whose values overflow, as some do in fp16."""
         return all(map(math.isfinite, self.gaps(actual, expected).values()))
 
 

@@ -8,11 +8,13 @@ import torch._dynamo
 import torch._functorch.config
 from torch import Tensor
 
+_FIRST_LOSS_SCALE = 512.0  # from the usual 65,536, a run would skip its first steps as overflows
+
 
 def grad_scaler(device: torch.device, enabled: bool) -> Any:
     if hasattr(torch.amp, "GradScaler"):
-        return torch.amp.GradScaler(device.type, enabled=enabled)
-    return torch.cuda.amp.GradScaler(enabled=enabled)
+        return torch.amp.GradScaler(device.type, _FIRST_LOSS_SCALE, enabled=enabled)
+    return torch.cuda.amp.GradScaler(_FIRST_LOSS_SCALE, enabled=enabled)
 
 
 def has_fused_step(optimizer: type, device: torch.device) -> bool:

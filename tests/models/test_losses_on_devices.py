@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_flatten
 
 from mmdet_points.models.detectors.voting import vote
 from mmdet_points.models.losses import unreduced
+from mmdet_points.ops import backend
 from tests.helpers import (
     TINY_CONFIGS,
     assert_close,
@@ -112,3 +113,15 @@ def test_voting_in_float32_is_as_good_as_in_float64():
     assert not operators.lacking_on_apples_gpus()
     weights = (actual.labels[:, None] == labels) * scores.double()
     assert_close(actual.bboxes, weights @ boxes.double() / weights.sum(1, keepdim=True), 1e-7)
+
+
+@pytest.mark.parametrize("name", TINY_CONFIGS)
+def test_no_operator_reads_a_value_inside_pytorch(name, monkeypatch):
+    """Some, such as the gradient of `prod`, do so only on plain tensors, which no mode sees."""
+    monkeypatch.setattr(backend, "may_read", lambda _: False)
+    model = build_model(load_config(name))
+    batch = make_batch(*[((127, 127), [[8, 12, 40, 50]])] * 2)
+    with torch.profiler.profile() as profile:
+        losses_of(model, batch)["loss"].backward()
+    names = {event.name for event in profile.events()}
+    assert "aten::convolution_backward" in names and not names & {"aten::item", "aten::nonzero"}

@@ -74,7 +74,7 @@ def test_replays_follow_the_loss_scale_from_an_overflow_down(card):
         def note_the_scale(model, step):
             scales.extend([model.fast_step.loss_scaler.get_scale()] if fast else [])
 
-        large_loss = {"model.precision": "auto", "model.bbox_head.loss_cls.loss_weight": 30}
+        large_loss = {"model.precision": "auto", "model.bbox_head.loss_cls.loss_weight": 3000}
         return trained(fast=fast, between=note_the_scale, **large_loss)
 
     (_, moves, lines), (_, expected, _) = run(True), run(False)
