@@ -107,6 +107,9 @@ def rows_holding(needed: Tensor) -> Rows:
     """
     if not may_read(needed):
         return slice(None)
-    needed = needed.clone()
-    needed[0] = True  # on no rows, some losses cut the graph, which would stall a distributed run
-    return needed.nonzero()[:, 0]
+    # oneDNN builds and keeps a bf16 product for each count of rows, so the counts are rounded up.
+    # There is at least one: on none, some losses cut the graph, which stalls a distributed run.
+    count = max(int(needed.count_nonzero()), 1)
+    unit = max(2 ** (count.bit_length() - 2), 32)
+    is_filler = (~needed).cumsum(0) <= count + -count % unit - needed.count_nonzero()
+    return (needed | is_filler).nonzero()[:, 0]

@@ -118,7 +118,7 @@ def test_voting_in_float32_is_as_good_as_in_float64():
 @pytest.mark.parametrize("name", TINY_CONFIGS)
 def test_no_operator_reads_a_value_inside_pytorch(name, monkeypatch):
     """Some, such as the gradient of `prod`, do so only on plain tensors, which no mode sees."""
-    monkeypatch.setattr(backend, "may_read", lambda _: False)
+    monkeypatch.setattr(backend, "is_compiling", lambda: True)  # for the fixed shapes of a GPU
     model = build_model(load_config(name))
     batch = make_batch(*[((127, 127), [[8, 12, 40, 50]])] * 2)
     with torch.profiler.profile() as profile:

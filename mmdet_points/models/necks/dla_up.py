@@ -26,7 +26,12 @@ class _Merge(nn.Module):
         self.up.weight.data[:] = bilinear[:, None] * bilinear
 
     def forward(self, deep: Tensor, skip: Tensor) -> Tensor:
-        return self.node(self.up(self.proj(deep)) + skip)
+        projected = self.proj(deep)
+        if not projected.is_cpu:
+            return self.node(self.up(projected) + skip)
+        with torch.autocast("cpu", enabled=False):  # oneDNN has only slow code for this in bf16
+            upsampled = self.up(projected.to(self.up.weight.dtype))
+        return self.node(upsampled + skip)
 
 
 class _Aggregation(nn.ModuleList):
