@@ -1,7 +1,7 @@
 """Finding, reading and checking data. Importing this registers the data set and the transforms."""
 
 from . import batches, cutout, transforms, warps
-from .annotations import read_annotations
+from .annotations import forget_annotations, read_annotations
 from .dataset import PointCocoDataset
 from .layout import Split, find_split
 from .records import Annotations
@@ -13,6 +13,7 @@ __all__ = [
     "batches",
     "cutout",
     "find_split",
+    "forget_annotations",
     "read_annotations",
     "transforms",
     "warps",

@@ -23,10 +23,16 @@ def read_annotations(path: str | Path, tasks: Collection[str] = ()) -> Annotatio
         return _cached_kitti(path, _version(files))
     if not path.is_file():
         raise UserError(
-            f"There is no annotation file at {path}. Pass --data a folder or a COCO JSON file."
+            f"There is no annotation file at {path}. Pass as `data` a folder or a COCO JSON file."
         )
     with_masks = "bbox" in tasks or "segm" in tasks
     return _cached_coco(path, with_masks, "keypoints" in tasks, _version([path]))
+
+
+def forget_annotations() -> None:
+    """Frees the files that `read_annotations` keeps, which for COCO take gigabytes."""
+    _cached_coco.cache_clear()
+    _cached_kitti.cache_clear()
 
 
 def _version(files: Iterable[Path]) -> int:
