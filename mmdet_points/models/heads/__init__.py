@@ -1,4 +1,4 @@
-from .base import PointHead
+from .base import HeadTasks, PointHead
 from .centernet import FastCenterNetHead
 from .heatmap import HeatmapHead
 from .lsnet import LSNetHead
@@ -9,6 +9,7 @@ from .triplets import TripletHead
 __all__ = [
     "FastCenterNetHead",
     "FastRepPointsHead",
+    "HeadTasks",
     "HeatmapHead",
     "LSNetHead",
     "MatrixCenterHead",

@@ -18,6 +18,15 @@ from ..suppression import suppress
 _CLIPPED = ("bboxes", *LANDMARKS.values())  # other points may well lie outside the image
 
 
+class HeadTasks(NamedTuple):
+    """What a head needs of the data, and what it gives. The defaults are a box detector's."""
+
+    learned: tuple[str, ...] = ()  # the training set's `tasks`; plain boxes need none
+    predicted: tuple[str, ...] = ("bbox",)  # those that `PointCocoMetric` may score
+    lead: str = "bbox"  # its labels decide which objects and classes are detected
+    skeleton_key: str | None = None  # where in the head's config its skeleton goes
+
+
 class Coverage(NamedTuple):
     """Where the G objects of an image are trained, and which are not."""
 
@@ -43,6 +52,11 @@ class PointHead(ABC):
     reads_ignored = False  # whether `losses` wants the crowds too
     mirror_orders: Mapping[str, list[int] | None] = {}
     """For each field of landmarks that the head predicts, as `geometry.landmarks.mirror_order`."""
+
+    @classmethod
+    def declared_tasks(cls, cfg: Mapping[str, Any]) -> HeadTasks:
+        """Those of the head that `cfg` would build. They are needed first, to fit it to data."""
+        return HeadTasks()
 
     @abstractmethod
     def losses(self, outputs: Any, truth: GroundTruth) -> dict[str, Tensor]: ...

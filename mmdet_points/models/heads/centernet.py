@@ -16,7 +16,7 @@ from ..detections import Detections, located
 from ..ground_truth import GroundTruth
 from ..layers.cell_branch import CellOutputs
 from ..networks.centernet import CenterNetNetwork
-from .base import Coverage, is_repeat
+from .base import Coverage, HeadTasks, is_repeat
 from .heatmap import HeatmapHead, mean_over_stacks
 
 
@@ -49,6 +49,16 @@ class FastCenterNetHead(CenterNetNetwork, HeatmapHead):
         for branch in built:
             if isinstance(branch, PoseBranch):
                 self.mirror_orders = dict(keypoints=branch.mirror_order)
+
+    @classmethod
+    def declared_tasks(cls, cfg: Mapping[str, Any]) -> HeadTasks:
+        for name, branch in cfg["branches"].items():
+            kind = MODELS.get(branch["type"]) if isinstance(branch["type"], str) else branch["type"]
+            if isinstance(kind, type) and issubclass(kind, PoseBranch):
+                return HeadTasks(
+                    ("keypoints",), ("bbox", "keypoints"), "keypoints", f"branches.{name}.skeleton"
+                )
+        return HeadTasks()
 
     def _centers(self, truth: GroundTruth, height: int, width: int) -> Centers:
         centers = self.coder.encode(truth, height, width)

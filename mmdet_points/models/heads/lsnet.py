@@ -19,7 +19,7 @@ from ..grid import Grid, Rows, rows_holding
 from ..ground_truth import GroundTruth, of_matched
 from ..losses import per_object
 from ..networks import LSNetNetwork, LSNetOutputs
-from .base import Coverage
+from .base import Coverage, HeadTasks
 from .two_stage import TwoStageHead, count_positives
 from .verification import verification_losses
 
@@ -59,6 +59,17 @@ class LSNetHead(LSNetNetwork, TwoStageHead):
             LANDMARKS[task]: mirror_order(LANDMARKS[task], coder.landmarks, self.skeleton)
             for task, coder in self.coders.items()
         }
+
+    @classmethod
+    def declared_tasks(cls, cfg: Mapping[str, Any]) -> HeadTasks:
+        tasks = tuple(cfg.get("tasks") or ("bbox",))
+        return HeadTasks(
+            learned=tasks,
+            # A mask has a box. The bounds of keypoints are not the object's box.
+            predicted=("bbox", *tasks) if tasks == ("segm",) else tasks,
+            lead=cfg.get("classify_at") or tasks[0],
+            skeleton_key="skeleton" if "keypoints" in tasks else None,
+        )
 
     def losses(self, outputs: LSNetOutputs, truth: GroundTruth) -> dict[str, Tensor]:
         grid, truth = outputs.grid, self.as_assigned(truth)
