@@ -41,7 +41,8 @@ class CommandCheck:
         if (steps, images) != (_IMAGES["train"], sum(_IMAGES.values())):
             row.outcome, row.note = "failed", f"It took {steps} steps, and saw {images} images"
         elif fallback := re.search("WARNING.* - (Not .*)", self.log.getvalue()[log_start:]):
-            row.outcome, row.note = "unused", fallback[1]
+            is_faulty = re.search("differ from|(?<!OutOfMemory)Error", fallback[1])
+            row.outcome, row.note = "failed" if is_faulty else "unused", fallback[1]
         yield row
 
     def _quietly(self, *words: object) -> None:

@@ -1,8 +1,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from ..stack.fast_paths import release_memory, summary_of
+from ..stack.memory import is_out_of_memory
 
 
 @dataclass
@@ -26,5 +27,6 @@ def guarded(subject: str, check: str, run: Callable[[], Iterable[Finding]]) -> I
     try:
         yield from run()
     except (Exception, SystemExit) as error:
-        yield Finding(subject, check, "failed", note=summary_of(error))
+        outcome: Any = "unused" if is_out_of_memory(error) else "failed"  # the model is too large
+        yield Finding(subject, check, outcome, note=summary_of(error))
     release_memory()

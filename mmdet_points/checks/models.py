@@ -107,7 +107,7 @@ def _judged(row: Finding, *paths: FastPath) -> Finding:
     row.gap = max((gap for path in paths for gap in path.gaps.values()), default=None)
     for path in paths:
         if path.problem:
-            outcome: Any = "failed" if path.has_disagreed else "unused"
+            outcome: Any = "failed" if path.is_faulty else "unused"
             return replace(row, outcome=outcome, note=f"Not {path.doing}: {path.problem}")
         if not path.gaps:
             return replace(row, outcome="unused", note=f"Not {path.doing} within so few steps")

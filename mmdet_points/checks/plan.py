@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ..ops import backend
+from ..engine.fast_step import COMPILER_OBSTACLE
 from .bench import Bench
 from .commands import CommandCheck
 from .findings import Finding, guarded
@@ -51,7 +51,7 @@ def check_device(
         yield from guarded(model.name, "prediction", model.prediction)
     for model in (model for model in models if bench.is_gpu and model.name in PEERS):
         is_late = time.monotonic() - start > _LAST_COMPILATION
-        if obstacle := backend.TRITON_OBSTACLE or (is_late and "there is no time left"):
+        if obstacle := COMPILER_OBSTACLE or (is_late and "there is no time left"):
             yield Finding(model.name, "step, compiled", "unused", note=f"Not tried: {obstacle}")
         else:
             yield from guarded(model.name, "step, compiled", model.compiled_step)

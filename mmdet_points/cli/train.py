@@ -84,12 +84,10 @@ def configure(settings: Settings, arguments: Namespace) -> list[str] | None:
 
 
 def _fit_step(settings: Settings, arguments: Namespace) -> None:
-    if settings.is_ours and arguments.no_compile:
-        settings.adapt("model.cuda_graphs", False)
     for hook in settings.cfg.custom_hooks:
         if hook["type"] == "CompileHook":
             if arguments.no_compile:
-                hook["payback_steps"] = None
+                hook["plain"] = True
             if arguments.batch_size or settings.is_users("train_dataloader.batch_size"):
                 hook.setdefault("may_split", False)
 

@@ -3,10 +3,11 @@ from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
 from ..models.detectors import PointDetector
-from ..ops import backend
 from ..stack.distributed import unwrapped
 from .buckets import ShapeBuckets
-from .fast_step import Compilation, FastStep
+from .fast_step import COMPILER_OBSTACLE, Compilation, FastStep
+
+_MAY_WEIGH_THE_LOSSES = ("train_step", "_run_forward", "forward", "loss", "parse_losses")
 
 
 @HOOKS.register_module()
@@ -15,15 +16,20 @@ class CompileHook(Hook):
 
     Args:
         payback_steps: A shape is compiled if the run is expected to bring it this often again.
-            None compiles nothing. Shapes that are not compiled are still replayed.
+            Other shapes are still replayed.
+        plain: Compiles, replays and folds nothing in this run.
         may_split: Whether a batch that does not fit in memory is run in parts.
     """
 
-    def __init__(self, payback_steps: int | None = 3000, may_split: bool = True) -> None:
-        self.payback_steps, self.may_split = payback_steps, may_split
+    def __init__(
+        self, payback_steps: int = 3000, plain: bool = False, may_split: bool = True
+    ) -> None:
+        self.payback_steps, self.plain, self.may_split = payback_steps, plain, may_split
 
     def before_train(self, runner: Runner) -> None:
         detector = unwrapped(runner.model)
+        if self.plain:
+            detector.cuda_graphs = False
         if obstacle := self.obstacle(detector):
             runner.logger.info(f"Not compiling or replaying the step: {obstacle}.")
             return
@@ -33,21 +39,26 @@ class CompileHook(Hook):
         )
 
     def after_train(self, runner: Runner) -> None:
-        unwrapped(runner.model).fast_step = None  # and with it, the graphs' memory
+        detector = unwrapped(runner.model)
+        if isinstance(step := getattr(detector, "fast_step", None), FastStep):
+            step.graphs.clear()
+            detector.fast_step = None
 
     def obstacle(self, detector: PointDetector) -> str | None:
         if detector.data_preprocessor.device.type != "cuda":
             return "it does not run on a CUDA device"
-        for name in ("loss", "parse_losses"):  # the step has differentiated the plain sum by then
+        if detector._forward_hooks:
+            return "a hook may change its losses"
+        for name in _MAY_WEIGH_THE_LOSSES:
             if getattr(type(detector), name, None) is not getattr(PointDetector, name):
                 return f"{type(detector).__name__} has its own {name} method"
         return None
 
     def compilation(self, runner: Runner, detector: PointDetector) -> Compilation | None:
         steps = runner.max_iters - runner.iter
-        if self.payback_steps is None or steps <= self.payback_steps:
+        if self.plain or steps <= self.payback_steps:
             return None
-        if backend.TRITON_OBSTACLE:
-            runner.logger.info(f"Not compiling the step: {backend.TRITON_OBSTACLE}.")
+        if COMPILER_OBSTACLE:
+            runner.logger.info(f"Not compiling the step: {COMPILER_OBSTACLE}.")
             return None
         return Compilation(detector, ShapeBuckets(steps, self.payback_steps))

@@ -17,6 +17,7 @@ from torch import Tensor
 from ..errors import UserError
 from ..models.detectors import PointDetector
 from ..models.ground_truth import GroundTruth
+from ..ops import backend
 from ..stack.cuda_graphs import GraphCache
 from ..stack.fast_paths import FastPath, Results, fingerprint, nudged, release_memory
 from ..stack.memory import is_out_of_memory
@@ -26,6 +27,11 @@ from .buckets import MAX_SHAPES, EveryShape, Shape, ShapeBuckets
 from .gradients import STEPS, Differentiation
 
 SIGHTINGS = 3  # by then the optimiser has its state, and the kernels have been tried
+# Before 2.5, a compiled function is tied to the very tensors that it first saw as weights.
+COMPILER_OBSTACLE = (
+    "PyTorch is older than 2.5" if torch.__version__ < "2.5" else backend.TRITON_OBSTACLE
+)
+_NO_MEMORY = "the GPU ran out of memory"
 
 
 def object_slots(count: int) -> int:
@@ -45,6 +51,7 @@ class Compilation(FastPath):
         super().__init__("compiling the step", STEPS)
         prepare_compiler(MAX_SHAPES)
         self.buckets, self.checked = buckets, set[Hashable]()
+        self.has_run = False
         # With eager's own random numbers, a step with dropout can be compared.
         options = options or dict(options=dict(fallback_random=True))
         self._compiled = torch.compile(detector.tensor_losses, dynamic=False, **options)
@@ -57,6 +64,7 @@ class Compilation(FastPath):
     def check(
         self, plain: Differentiation, images: Tensor, truth: GroundTruth, scale: Tensor
     ) -> None:
+        self.has_run = True
         with plain.undone():
             expected = plain(images, truth, scale)
         with plain.undone():
@@ -128,7 +136,10 @@ class FastStep:
     def _make_room(self, batch_size: int) -> bool:
         held = [g for g in (self.graphs, self.detector.fast_prediction.graphs) if g.graphs]
         if held:
-            held[-1].give_up("the GPU ran out of memory")
+            held[-1].give_up(_NO_MEMORY)
+            return True
+        if (compilation := self.compilation) and compilation.has_run and not compilation.problem:
+            compilation.give_up(_NO_MEMORY)  # it pads the images, and its check takes memory too
             return True
         if not self.may_split:
             return False
@@ -166,10 +177,13 @@ class FastStep:
     ) -> Results:
         padded = truth.with_slots(object_slots(truth.boxes.shape[1]))
         results = None
-        if bucket and (compilation := self.compilation):
+        if bucket and (compilation := self.compilation) and not compilation.problem:
             results = compilation.attempt(
-                lambda: self._compiled(compilation, _padded_to(images, bucket), padded, scale)
+                lambda: self._compiled(compilation, _padded_to(images, bucket), padded, scale),
+                raises=is_out_of_memory,
             )
+            if compilation.problem:
+                self.graphs.clear()  # no batch will replay them
         results = results or self._replayed(self.plain, (images, padded, scale), "plain")
         return results or self.plain(images, truth, scale)
 

@@ -66,14 +66,17 @@ class Differentiation:
 
     def attached(self, results: Results, scale: Tensor) -> dict[str, Tensor]:
         """The losses by name. A backward pass from their total hands over the gradients."""
-        losses = dict(zip(self.names, results["losses"], strict=True))
         gradients = results["gradients"]
-        zero = _KnownGradient.apply(
-            lambda slope: self._by_weight(gradients.mul_(slope / scale)),
-            *(self.weights[name] for name in self._reached),
-        )
-        summed = next(name for name in losses if "loss" in name)
-        return losses | {summed: losses[summed] + zero}
+
+        def slopes_of_weights(slopes: Tensor) -> list[Tensor]:
+            # The gradients are those of the plain sum. For any other, none is better than wrong.
+            summed = torch.stack([slopes[at] for at, n in enumerate(self.names) if "loss" in n])
+            slope = torch.where((summed == summed[0]).all(), summed[0], torch.nan)
+            return self._by_weight(gradients.mul_(slope / scale))
+
+        weights = (self.weights[name] for name in self._reached)
+        losses = _KnownGradient.apply(slopes_of_weights, results["losses"], *weights)
+        return dict(zip(self.names, losses.unbind(), strict=True))
 
     @contextmanager
     def undone(self) -> Iterator[None]:
@@ -105,13 +108,13 @@ class _BothPasses(nn.Module):
 
 
 class _KnownGradient(torch.autograd.Function):
-    """Zero, with the slopes that a function gives from that of the zero."""
+    """Gives the losses. A function gives the weights' slopes from theirs."""
 
     @staticmethod
-    def forward(ctx: Any, slopes: Callable[[Tensor], list[Tensor]], *weights: Tensor) -> Tensor:
-        ctx.slopes = slopes
-        return weights[0].new_zeros(())
+    def forward(ctx: Any, function: Callable[[Tensor], Any], losses: Tensor, *_: Tensor) -> Tensor:
+        ctx.function = function
+        return losses.clone()
 
     @staticmethod
-    def backward(ctx: Any, slope: Tensor) -> tuple[Tensor | None, ...]:
-        return None, *vars(ctx).pop("slopes")(slope)  # they work in place, and so only once
+    def backward(ctx: Any, slopes: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, *vars(ctx).pop("function")(slopes)  # it works in place, so only once

@@ -18,7 +18,7 @@ from . import backend, trials, verdict_cache
 Result = TypeVar("Result")
 
 _logger = logging.getLogger("mmdet_points")
-_lock = threading.RLock()
+LOCK = threading.RLock()  # held by a trial, and by whatever a trial must not disturb
 _approved: dict[str, bool] = {}
 
 
@@ -51,7 +51,7 @@ def call(kernel: str, portable: Callable[..., Result], first: Tensor, *rest: Any
             raise  # The capture is lost, and may itself be the cause.
         cause = backend.in_one_line(error)
     result = portable(first, *rest)  # If the arguments are at fault, this raises too.
-    with _lock:
+    with LOCK:
         if _approved.get(key := _key(kernel, first.device, first.dtype)):
             _approved[key] = False
             _warn(kernel, first, f"failed ({cause})")
@@ -67,7 +67,7 @@ def approves(kernel: str, tensor: Tensor) -> bool:
         return _approved[key]
     if backend.is_compiling() or _is_recording(tensor):
         return False  # A trial must neither become part of a graph nor run without values.
-    with _lock:
+    with LOCK:
         if key not in _approved:
             verdict = _recall(kernel, tensor) or _hold_trial(kernel, tensor.device, tensor.dtype)
             _approved[key] = verdict.used
@@ -90,7 +90,7 @@ def check_kernels(
         if obstacle := backend.kernel_obstacle(device, own):
             verdicts.append(_unmeasured(kernel, own, obstacle, faulty=False))
             continue
-        with _lock:
+        with LOCK:
             verdicts.append(_hold_trial(kernel, device, own, small))
             if not small:
                 _approved[_key(kernel, device, own)] = verdicts[-1].used
@@ -122,8 +122,10 @@ def _hold_trial(
 ) -> Verdict:
     try:
         measured = trials.measure(trials.TRIALS[kernel], device, dtype, small)
+    except torch.cuda.OutOfMemoryError:
+        raise  # The caller's batch has filled the card. With a smaller one, the trial comes again.
     except Exception as error:
-        # This is not saved: by the next run, there may be a compiler or free memory.
+        # This is not saved: by the next run, there may be a compiler.
         verdict = _unmeasured(kernel, dtype, f"failed ({backend.in_one_line(error)})", faulty=True)
     else:
         verdict = _judge(kernel, dtype, measured)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from ..ops import verdicts
 from .devices import current
 from .fast_paths import FastPath, Results, Unusable, Yardstick
 from .memory import collector_paused
@@ -19,7 +20,6 @@ Function = Callable[..., Results]
 
 MAX_GRAPHS = 32
 MAX_MEMORY_SHARE = 0.5  # nothing else can use a graph's memory, and other shapes need as much
-_ONE_CAPTURE_AT_A_TIME = threading.Lock()  # PyTorch allows no more in a process
 
 
 class _Graph(NamedTuple):
@@ -135,17 +135,16 @@ class GraphCache(FastPath):
         self.graphs[key] = graph
 
     def _captured(self, run: Callable[[], Results], outputs: Results) -> Any:
-        pool = next((graph.kernels.pool() for graph in self.graphs.values()), None)
-        # Collecting an old graph would spoil the capture.
-        with _ONE_CAPTURE_AT_A_TIME, collector_paused(), self._on_own_stream():
+        pools = (graph.kernels.pool() for graph in self.graphs.values())
+        pool = next(pools, None) or torch.cuda.graph_pool_handle()
+        # A kernel's trial in another thread would spoil the capture, as would collecting a graph.
+        with verdicts.LOCK, collector_paused(), self._on_own_stream():
             try:
                 with _capture(pool) as kernels:
                     for name, values in run().items():
                         outputs[name].copy_(values)
             except Exception:
-                # The random generator takes a capture for running until one ends well.
-                with suppress(Exception), _capture(None):
-                    next(iter(outputs.values())).zero_()
+                _recover(pool, next(iter(outputs.values())))
                 raise
         return kernels
 
@@ -166,3 +165,14 @@ def _capture(pool: Any) -> Iterator[Any]:
     # By default, the loader's thread would spoil the capture by pinning memory.
     with torch.cuda.graph(kernels, pool, stream, capture_error_mode="thread_local"):
         yield kernels
+
+
+def _recover(pool: Any, scratch: Tensor) -> None:
+    """After a capture that CUDA has refused, PyTorch may still take it for running."""
+    names = "_cuda_endAllocateToPool", "_cuda_endAllocateCurrentStreamToPool"
+    with suppress(Exception):  # as where the capture has ended by itself
+        end_allocating = next(getattr(torch._C, n) for n in names if hasattr(torch._C, n))
+        end_allocating(torch.cuda.current_device(), pool)
+        torch._C._cuda_releasePool(torch.cuda.current_device(), pool)
+    with suppress(Exception), _capture(None):  # only one that ends well frees the random generator
+        scratch.zero_()

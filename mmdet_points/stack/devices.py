@@ -18,7 +18,8 @@ def choose_device(name: str | int | torch.device | None = None) -> torch.device:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     try:
         device = torch.device(f"cuda:{name}" if str(name).isdecimal() else name)
-        torch.empty(1, device=device)
+        if device != choose_device():  # each of several processes is yet to take its own GPU
+            torch.empty(1, device=device)
     except (AssertionError, ImportError, RuntimeError) as error:
         raise UserError(
             f"The device {name} cannot be used: {str(error).splitlines()[0]}"

@@ -4,11 +4,14 @@ import gc
 import logging
 import math
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 import torch
 from mmengine.logging import print_log
 from torch import Tensor, nn
+
+from .memory import is_out_of_memory
 
 Results = dict[str, Tensor]
 T = TypeVar("T")
@@ -51,20 +54,25 @@ class FastPath:
         self.doing, self.yardstick = doing, yardstick
         self.problem: str | None = None
         self.gaps: dict[str, float] = {}  # at the last comparison
-        self.has_disagreed = False
+        self.is_faulty = False  # whether it crashed or disagreed, and did not just not apply
 
     def clear(self) -> None:
         """Lets go of all that it holds on the device."""
 
-    def attempt(self, work: Callable[[], T]) -> T | None:
+    def attempt(
+        self, work: Callable[[], T], raises: Callable[[Exception], bool] = lambda _: False
+    ) -> T | None:
         """Gives None where the caller must take the plain path. An error that is not the fast
-        path's own will come again there."""
+        path's own will come again there, and those that `raises` picks are the caller's."""
         if self.problem is not None:
             return None
         try:
             return work()
         except Exception as error:
+            if raises(error):
+                raise
             problem = summary_of(error)
+            self.is_faulty |= not (isinstance(error, Unusable) or is_out_of_memory(error))
         self.give_up(problem)  # only here has the traceback let go of its tensors
         return None
 
@@ -83,7 +91,7 @@ class FastPath:
         noise = self.yardstick.gaps(noisy, expected) if noisy else {}
         for name, gap in self.gaps.items():
             if not gap <= self.yardstick.tolerances[name] + _NOISE_MARGIN * noise.get(name, 0):
-                self.has_disagreed = True
+                self.is_faulty = True
                 raise Unusable(f"the {name} differ from the plain ones by {gap:.1%}")
 
 
@@ -95,7 +103,8 @@ def summary_of(error: BaseException) -> str:
 
 def release_memory() -> None:
     gc.collect()
-    torch.cuda.empty_cache()
+    with suppress(RuntimeError):  # old versions of PyTorch refuse after a failed capture
+        torch.cuda.empty_cache()
 
 
 def fingerprint(model: nn.Module) -> list[Hashable]:

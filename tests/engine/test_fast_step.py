@@ -8,10 +8,11 @@ from mmengine.logging import MessageHub
 from mmengine.optim import build_optim_wrapper
 from torch._dynamo.testing import CompileCounterWithBackend
 
-from mmdet_points.engine import DeferredRuntimeInfoHook
+from mmdet_points.engine import CompileHook, DeferredRuntimeInfoHook
 from mmdet_points.engine.buckets import EveryShape
 from mmdet_points.engine.fast_step import Compilation, FastStep
 from mmdet_points.errors import UserError
+from mmdet_points.models.detectors import PointDetector
 from tests.helpers import (
     TINY_CONFIGS,
     assert_close,
@@ -86,6 +87,22 @@ def test_a_bad_compilation_costs_one_line(compiler, cause):
         assert losses_of(model, batch) == losses_of(model, batch) == expected
     (line,) = (line for line in lines if not line.startswith("Compiling"))
     assert line.startswith("Not compiling the step") and cause in line
+
+
+def test_losses_that_are_weighed_afterwards_never_get_a_wrong_gradient():
+    class Weighing(PointDetector):
+        def _run_forward(self, data, mode): ...
+
+    cfg = load_config("centernet_tiny.py")
+    model = build_model(cfg)
+    model.fast_step = FastStep(model)
+    losses = losses_of(model, crowd(3))
+    (losses["loss"] - losses["loss_wh"]).backward()
+    assert all(weight.grad.isnan().all() for weight in model.parameters())
+    cfg.model.type = Weighing
+    subclass = build_model(cfg)
+    subclass.data_preprocessor._device = torch.device("cuda")
+    assert "_run_forward" in CompileHook().obstacle(subclass)
 
 
 @pytest.mark.parametrize("precision", ["fp32", pytest.param("fp16", marks=needs_current_torch)])

@@ -87,9 +87,8 @@ def test_a_kernel_that_agrees_and_is_faster_is_tried_once_and_used(court, rig):
         ("deform_linear", lambda y, *_: 1.01 * y, "wrong results"),
         ("deform_linear_backward", lambda g, *_: (*g[:3], torch.nan * g[3]), "wrong results"),
         ("deform_linear", failing(RuntimeError("source\n^\nno C compiler")), "no C compiler"),
-        ("deform_linear", failing(torch.cuda.OutOfMemoryError("full")), "OutOfMemoryError"),
     ],
-    ids=["wrong_values", "wrong_gradient", "no_build", "no_memory"],
+    ids=["wrong_values", "wrong_gradient", "no_build"],
 )
 def test_a_faulty_kernel_costs_one_line(court, rig, operator, change, words):
     calls = rig(operator, change)
@@ -138,6 +137,16 @@ def test_running_out_of_memory_in_real_use_is_the_callers_business(court, rig):
     with pytest.raises(torch.cuda.OutOfMemoryError) as caught:
         assert_right_results()
     assert caught.value is error and approved("deform_linear") and court.lines == []
+
+
+def test_a_trial_that_runs_out_of_memory_is_held_again(court, rig):
+    has_room = []
+    rig("deform_linear", failing(torch.cuda.OutOfMemoryError("full"), unless=lambda *_: has_room))
+    with pytest.raises(torch.cuda.OutOfMemoryError):
+        assert_right_results()
+    has_room.append(True)
+    assert_right_results()
+    assert approved("deform_linear") and court.lines == []
 
 
 def test_wrong_arguments_are_not_held_against_the_kernel(court):

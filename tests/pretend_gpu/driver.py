@@ -18,6 +18,7 @@ from torch.utils import _foreach_utils
 from mmdet_points.stack.files import written_whole
 
 from . import graphs, kernels
+from .card import Pool
 from .tensors import Factories, GpuTensor
 
 SHIM = Path(__file__).with_name("shim.cpp")
@@ -85,6 +86,7 @@ def _answers(card):
     return {name: partial(_constant, value) for name, value in constants.items()} | dict(
         CUDAGraph=partial(graphs.Graph, card),
         graph=graphs.capture,
+        graph_pool_handle=Pool,
         is_current_stream_capturing=lambda: card.capture is not None,
         synchronize=lambda *_: card.wait("synchronize"),
         memory_reserved=lambda *_: card.reserved,

@@ -8,6 +8,7 @@ import torch
 from mmdet.registry import HOOKS
 from mmengine.hooks import Hook
 
+from mmdet_points import load_detector
 from mmdet_points.checks import plan
 from mmdet_points.engine.checkpoint_format import read_checkpoint
 from mmdet_points.engine.fast_step import SIGHTINGS
@@ -111,7 +112,7 @@ def test_no_compile_replays_nothing(card, shapes, tmp_path):
     flags = "--data", shapes, "--work-dir", tmp_path, "--epochs", 1, "--no-compile"
     run_command("train", "centernet_tiny", *flags)
     assert card.counts["convolution"] and not card.counts["captures"]
-    assert torch.load(tmp_path / "best.pth")["meta"]["iter"] == 4
+    assert load_detector(tmp_path / "best.pth").cuda_graphs  # that was a matter of the run
 
 
 @pytest.mark.exhaustive

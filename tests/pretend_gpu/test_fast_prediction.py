@@ -14,6 +14,7 @@ from tests.helpers import (
     build_model,
     load_config,
     logged,
+    losses_of,
     make_batch,
 )
 from tests.pretend_gpu import graphs, on_a_pretend_gpu
@@ -54,9 +55,12 @@ def test_one_graph_follows_new_images_and_weights(card):
     assert_follows_the_plain_way(model)
     norm.running_var.data.mul_(0.1)  # as a moving average is swapped in
     assert_follows_the_plain_way(model.train().eval())
+    losses_of(model, make_batch(((64, 96), [[8, 8, 40, 40]])))["loss"].backward()
+    torch.optim.AdamW(model.parameters(), 0.01, fused=True).step()
+    assert_follows_the_plain_way(model)
     with torch.inference_mode():
         assert len(predicted(model)[0].pred_instances)
-    assert (card.counts["captures"], card.counts["replays"]) == (1, 2 + 4)
+    assert (card.counts["captures"], card.counts["replays"]) == (1, 2 + 5)
 
 
 @on_a_pretend_gpu

@@ -6,7 +6,9 @@ import pytest
 import torch
 from mmengine.optim import build_optim_wrapper
 
-from mmdet_points.engine.fast_step import SIGHTINGS, FastStep
+from mmdet_points.engine import fast_step
+from mmdet_points.engine.buckets import EveryShape
+from mmdet_points.engine.fast_step import SIGHTINGS, Compilation, FastStep
 from tests.helpers import assert_close, build_model, load_config, logged, make_batch, random_boxes
 from tests.pretend_gpu import graphs, kernels, on_a_pretend_gpu
 
@@ -190,6 +192,33 @@ def test_graphs_make_way_before_a_batch_is_split(card):
     model, _, (line,) = trained(between=tighten, images=8)
     assert line == "Not replaying the step: the GPU ran out of memory."
     assert model.fast_step.most_images is None and not card.pools
+
+
+@pytest.mark.parametrize(
+    ("fault", "given_up"), [(run_out_of_memory, "replaying"), (refuse, "compiling")]
+)
+@on_a_pretend_gpu
+def test_a_compiled_step_that_fails_later_frees_its_graphs(card, fault, given_up, monkeypatch):
+    faults = []
+
+    def compiled(function, **_):
+        return lambda *inputs: faults.pop()() if faults else function(*inputs)
+
+    def compile_and_then_fail(model, step):
+        if step == 0:
+            model.fast_step.compilation = Compilation(model, EveryShape())
+        if step == BATCHES - 1:
+            assert card.pools
+            model.fast_step.graphs.graphs.popitem()  # as if this shape were new
+            model.fast_step.graphs.seen.clear()
+            faults.append(fault)
+
+    monkeypatch.setattr(torch, "compile", compiled)
+    monkeypatch.setattr(fast_step, "SIGHTINGS", 2)
+    _, moves, lines = trained(between=compile_and_then_fail)
+    (line,) = (line for line in lines if line.startswith("Not"))
+    assert line.startswith(f"Not {given_up}") and not card.pools
+    assert_same_moves(moves, trained(fast=False)[1])
 
 
 @on_a_pretend_gpu

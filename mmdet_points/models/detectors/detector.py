@@ -1,3 +1,4 @@
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -80,6 +81,7 @@ class PointDetector(SingleStageDetector):
         return super().forward(inputs, data_samples, mode)
 
     def loss(self, images: Tensor, samples: list[DetDataSample]) -> dict[str, Tensor]:
+        self.fast_prediction.model_may_have_changed = True  # a fused optimiser leaves no trace
         truth = GroundTruth.of(samples, images.device, self.bbox_head.reads_ignored)
         if self.fast_step is not None and self.training and torch.is_grad_enabled():
             return self.fast_step(images, truth)
@@ -122,14 +124,23 @@ class PointDetector(SingleStageDetector):
 
     def _within_memory(self, images: Tensor) -> Results:
         """No prediction depends on the rest of its batch, so one that is too large is halved."""
-        try:
-            return self.fastest_proposals(images)
-        except RuntimeError as error:
-            if not is_out_of_memory(error) or len(images) == 1:
-                raise
-        release_memory()
-        halves = [self._within_memory(half) for half in images.chunk(2)]
-        return {name: torch.cat([half[name] for half in halves]) for name in halves[0]}
+        fast = self.fast_prediction
+        while True:
+            size = min(len(images), fast.most_images or len(images))
+            try:
+                parts = [self.fastest_proposals(part) for part in images.split(size)]
+                break
+            except RuntimeError as error:
+                if not is_out_of_memory(error) or (size == 1 and not fast.graphs.graphs):
+                    raise
+            if fast.graphs.graphs:
+                fast.graphs.give_up("the GPU ran out of memory")
+            else:
+                fast.most_images = math.ceil(size / 2)
+                release_memory()
+        if len(parts) == 1:
+            return parts[0]
+        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
     def fastest_proposals(self, images: Tensor) -> Results:
         """`tensor_proposals` and any heatmaps, by the fastest way that the device has."""

@@ -84,6 +84,7 @@ class FastPrediction:
         self.folding = Folding()
         self.graphs = GraphCache("replaying predictions", PROPOSALS, SIGHTINGS)
         self.model_may_have_changed = True
+        self.most_images: int | None = None  # in a batch, once a larger one has not fitted
         self._made_for: tuple[list[Hashable], torch.dtype | None] = [], None
 
     def clear(self) -> None:
