@@ -12,6 +12,8 @@ from mmcv.transforms import BaseTransform
 from mmdet.registry import TRANSFORMS
 
 from ..errors import UserError
+from ..stack.files import written_whole
+from ..stack.outputs import own_output
 from .image_cache import ImageCache, ImageKey
 
 WRITTEN_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
@@ -40,11 +42,16 @@ def _decoded(path: str | Path, size: tuple[int, int] | None = None) -> np.ndarra
     return image
 
 
-def write_image(path: Path, image: np.ndarray) -> None:
+def write_image(path: Path, image: np.ndarray, in_work_dir: bool = False) -> None:
+    """Replaces only a picture of ours. Those `in_work_dir` are ours by their place."""
+    require_image_name(path)
+    with (written_whole if in_work_dir else own_output)(path) as file:
+        file.write_bytes(cv2.imencode(path.suffix, image)[1].data)
+
+
+def require_image_name(path: Path) -> None:
     if path.suffix.lower() not in WRITTEN_SUFFIXES:
         raise UserError(f"{path} does not end as the name of an image does, such as in .jpg.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(cv2.imencode(path.suffix, image)[1].data)
 
 
 def as_bytes(image: np.ndarray, source: object, bit_depth: int | None = None) -> np.ndarray:
