@@ -1,4 +1,4 @@
-"""Makes one of our checkpoints from one of stock mmdet, or of the authors of either CenterNet."""
+"""Makes one of our checkpoints from one of MMDetection, or of the authors of either CenterNet."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ from mmengine.registry import DefaultScope
 from ..datasets.kitti import BENCHMARK_CLASSES
 from ..engine.checkpoint_format import KEY, classes_of, describe, read_checkpoint, weights_of
 from ..errors import UserError
-from ..stack.files import written_whole
+from ..stack.outputs import own_output, require_writable
 from .foreign_keys import DEAD, STOCK, origin_of
 from .loading import load_weights
 
@@ -26,6 +26,8 @@ def convert_checkpoint(
     source: str | Path, cfg: Config, out: str | Path, classes: Sequence[str] | None = None
 ) -> str:
     """`cfg` is our config of the same model. Returns where the weights were found to come from."""
+    out = Path(out).expanduser()
+    require_writable([out], [Path(source).expanduser()])
     content, cfg = read_checkpoint(source), copy.deepcopy(cfg)
     given = weights_of(content)
     origin = origin_of(given)
@@ -42,7 +44,7 @@ def convert_checkpoint(
     names = list(classes or classes_of(content) or _published_classes(head, skeleton))
     if len(names) != count:
         raise UserError(
-            f"{source} has {count} classes, not {len(names)}. Name them with --classes."
+            f"{source} has {count} classes, not {len(names)}. Name them with `classes`."
         )
     head.num_classes, cfg.model.backbone.init_cfg = count, None
     if skeleton:
@@ -64,7 +66,7 @@ def convert_checkpoint(
     load_weights(model, dict(state_dict=weights), source)
     meta = dict(classes=names, skeleton=skeleton)
     converted = {"state_dict": model.state_dict(), "meta": dict(dataset_meta=dict(classes=names))}
-    with written_whole(Path(out)) as partial:
+    with own_output(out) as partial:
         torch.save({**converted, KEY: describe(cfg.to_dict(), meta)}, partial)
     return origin.name
 

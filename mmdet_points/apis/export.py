@@ -3,6 +3,7 @@
 import json
 import logging
 import warnings
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,12 @@ import numpy as np
 import torch
 from mmengine.structures import InstanceData
 
+from ..datasets.pixels import as_bgr, read_image
 from ..datasets.synthetic import draw_scene
 from ..errors import UserError
 from ..models.detections import by_image, has_twin
-from ..stack.files import written_whole
+from ..stack.outputs import own_output, require_writable
+from .importing import Imports
 from .inferencer import Inferencer
 from .onnx_graph import WholePrediction
 
@@ -27,27 +30,50 @@ _AGREEING_SHARE = 0.8  # scores that nearly tie may swap, and take others with t
 def export_onnx(
     checkpoint: str | Path,
     out: str | Path,
-    size: tuple[int, int] | None = None,
-    sample: np.ndarray | None = None,
+    size: int | Sequence[int] | None = None,
+    sample: np.ndarray | str | Path | None = None,
+    imports: Imports = None,
 ) -> str:
-    """For any number of images of one (width, height): by default the BGR `sample`'s, which it
-    is also checked on, or else that of most training images. Returns what the check found."""
+    """Writes a model for any number of images of one size. Returns what the check found.
+
+    Args:
+        size: One number is the long side at which the network sees the images. Two are their width
+            and height, which are otherwise the `sample`'s, or those of most training images.
+        sample: An image to check the model on, as a file or a BGR array.
+        imports: As for `load_detector`.
+    """
+    out, numbers = Path(out).expanduser(), np.ravel(() if size is None else size).tolist()
+    if out.suffix != ".onnx":
+        raise UserError(f"`out` takes an .onnx file, not {out}.")
+    if len(numbers) > 2 or not all(isinstance(n, int) and n > 0 for n in numbers):
+        raise UserError(f"`size` is a long side, or a width and a height, in pixels, not {size}.")
+    files = [Path(f).expanduser() for f in (checkpoint, sample) if isinstance(f, str | Path)]
+    require_writable([out], files)
     if torch.__version__ < "2.10" or not all(map(find_spec, ("onnxruntime", "onnxscript"))):
         raise UserError(
             'Exporting needs PyTorch 2.10 or later, and: pip install "mmdet_points[onnx]"'
         )
     import onnx
 
-    inferencer = Inferencer(checkpoint, "cpu", min_score=0, precision="fp32")
-    size = size or (sample.shape[1::-1] if sample is not None else inferencer.model.image_size)
-    if size is None:
+    side = numbers.pop() if len(numbers) == 1 else None
+    inferencer = Inferencer(
+        checkpoint, "cpu", min_score=0, precision="fp32", size=side, imports=imports
+    )
+    if isinstance(sample, str | Path):
+        sample = read_image(files[-1], bit_depth=inferencer.bit_depth)
+    elif sample is not None:
+        sample = as_bgr(sample, inferencer.bit_depth)
+    image_size = numbers or (inferencer.model.image_size if sample is None else sample.shape[1::-1])
+    if image_size is None:
         raise UserError(
-            f"{checkpoint} does not tell the size of its images. Pass --size WIDTH HEIGHT."
+            f"{checkpoint} does not tell the size of its images. Pass their width and height as "
+            "`size`, or one of them as `sample`."
         )
+    width, height = image_size
     images = [draw_scene(seed) if sample is None else sample for seed in range(_CHECKED_BATCH)]
-    inputs = dict(images=np.stack([cv2.resize(image, tuple(size)) for image in images]))
+    inputs = dict(images=np.stack([cv2.resize(image, (width, height)) for image in images]))
     if inferencer.is_3d:
-        camera = [[size[0], 0, size[0] / 2, 40], [0, size[0], size[1] / 2, 0], [0, 0, 1, 0]]
+        camera = [[width, 0, width / 2, 40], [0, width, height / 2, 0], [0, 0, 1, 0]]
         inputs["cameras"] = np.array([camera] * _CHECKED_BATCH, np.float32)
     predictions = inferencer(inputs["images"], inputs.get("cameras", [None])[0])
     module = WholePrediction(inferencer.model, predictions[0].sample.metainfo).eval()
@@ -55,7 +81,7 @@ def export_onnx(
         detections, proposals = module(*map(torch.from_numpy, inputs.values()))
     if not proposals["scores"].any():
         raise UserError(
-            "The model finds nothing here to check it on. Pass --image, one of your own."
+            "The model finds nothing here to check it on. Pass an image of yours as `sample`."
         )
 
     model = _traced(module, inputs, [*detections, *(f"proposed_{name}" for name in proposals)])
@@ -69,9 +95,9 @@ def export_onnx(
         model, {k: json.dumps(v, ensure_ascii=False) for k, v in described.items()}
     )
     onnx.checker.check_model(model)
-    with written_whole(Path(out)) as partial:
+    with own_output(out) as partial:
         partial.write_bytes(model.SerializeToString())
-    return f"It takes images of {size[0]} x {size[1]}. In onnxruntime, {found}."
+    return f"It takes images of {width} x {height}. In onnxruntime, {found}."
 
 
 def _traced(module: WholePrediction, inputs: dict[str, np.ndarray], names: list[str]) -> Any:

@@ -20,6 +20,7 @@ from ..errors import UserError
 from ..models.detections import confident
 from ..stack.devices import choose_device
 from ..visualization.draw import MIN_SCORE, draw_prediction
+from .importing import Imports
 from .inputs import Frame, Input, expand, frames
 from .loading import load_detector, pipeline_of
 
@@ -69,6 +70,7 @@ class Inferencer:
         batch_size: By default 8 on a GPU and 1 on a CPU. It does not change the results.
         min_score: Weaker detections are left out.
         heatmaps: Keeps the heatmaps of the models that have them, for `Prediction.draw`.
+        size, imports: As for `load_detector`.
     """
 
     def __init__(
@@ -79,9 +81,11 @@ class Inferencer:
         min_score: float = MIN_SCORE,
         precision: str = "auto",
         heatmaps: bool = False,
+        size: int | None = None,
+        imports: Imports = None,
     ) -> None:
         device = choose_device(device)
-        self.model: Any = load_detector(checkpoint, device)
+        self.model: Any = load_detector(checkpoint, device, imports, size)
         self.model.precision, self.model.keeps_heatmaps = precision, heatmaps
         self.batch_size = batch_size or (1 if device.type == "cpu" else 8)
         self.min_score = min_score
@@ -105,7 +109,7 @@ class Inferencer:
                 one of the same name for each input.
         """
         if calib is None and self.is_3d:
-            raise UserError("A 3D model needs the camera's calibration: pass --calib, or `calib`.")
+            raise UserError("A 3D model needs the camera's calibration: pass `calib`.")
         prepared = self._prepared(
             frames(expand(inputs), self.bit_depth), calib if self.is_3d else None
         )

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from ..datasets.images import checked_image
-from ..datasets.pixels import as_bytes
+from ..datasets.pixels import as_bgr
 from ..errors import UserError
 from ..stack.files import absolute
 from ..visualization.paths import IMAGE_SUFFIXES, VIDEO_SUFFIXES, is_video
@@ -69,23 +69,13 @@ def frame_count(source: Path | np.ndarray) -> int:
 def frames(sources: Iterable[Path | np.ndarray], bit_depth: int | None) -> Iterator[Frame]:
     for index, source in enumerate(sources):
         if isinstance(source, np.ndarray):
-            yield Frame(index, _as_bgr(source, bit_depth))
+            yield Frame(index, as_bgr(source, bit_depth))
         elif not source.is_file():
             yield Frame(source, problem=f"There is no image or video at {source}.")
         elif is_video(source):
             yield from _video_frames(source)
         else:
             yield Frame(source)
-
-
-def _as_bgr(array: np.ndarray, bit_depth: int | None) -> np.ndarray:
-    pixels = array[..., None] if array.ndim == 2 else array
-    if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not pixels.size:
-        raise UserError(f"An image array is (height, width, 3), as BGR, not {array.shape}.")
-    # A copy, since a camera's loop may fill the same array again while this one waits its turn.
-    return np.broadcast_to(
-        as_bytes(pixels, "An array", bit_depth)[..., :3], (*pixels.shape[:2], 3)
-    ).copy()
 
 
 def _video_frames(path: Path) -> Iterator[Frame]:

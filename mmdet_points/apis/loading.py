@@ -11,34 +11,68 @@ from mmengine.dataset import Compose
 from mmengine.registry import DefaultScope
 from torch import nn
 
+from ..datasets.sizing import at_size
 from ..engine.checkpoint_format import KEY, read_checkpoint, weights_of
 from ..errors import UserError
+from .importing import Imports, import_modules
+from .stored_pipelines import Steps, steps_after_loading, stored_steps
 from .trusted import trusted
 
+__all__ = ["import_modules", "load_detector", "load_weights", "pipeline_of"]
 
-def load_detector(checkpoint: str | Path, device: str | torch.device = "cpu") -> Any:
-    """The model that `train` saved, in evaluation mode, ready for mmdet's `inference_detector`."""
+
+def load_detector(
+    checkpoint: str | Path,
+    device: str | torch.device = "cpu",
+    imports: Imports = None,
+    size: int | None = None,
+) -> Any:
+    """The model that `train` saved, in evaluation mode, ready for mmdet's `inference_detector`.
+
+    Its `cfg` holds the model and the test pipeline, and nothing else of the checkpoint's config.
+
+    Args:
+        imports: The modules or .py files that register the model's own types, if it has any.
+        size: The long side at which the network sees an image. By default images are resized as
+            they were for validation.
+    """
+    import_modules(imports)
     content = read_checkpoint(checkpoint)
     if KEY not in content:
         raise UserError(f"{checkpoint} holds no config: it was not written by mmdet_points.")
-    cfg = Config(content[KEY]["config"], format_python_code=False)
-    cfg.model = trusted(cfg.model, checkpoint)
+    described = content[KEY]
+    cfg = _config_for_predicting(described, checkpoint, size)
     with DefaultScope.overwrite_default_scope("mmdet"):
         model = MODELS.build(cfg.model)
     load_weights(model, content, checkpoint)
-    model.cfg, model.dataset_meta = cfg, {key: content[KEY][key] for key in ("classes", "skeleton")}
-    model.image_size = content[KEY].get("image_size")
+    model.cfg, model.dataset_meta = cfg, {key: described[key] for key in ("classes", "skeleton")}
+    model.image_size = described.get("image_size")
+    model.precision = "auto"  # That of training was chosen for another device and purpose.
     return model.to(device).eval()
 
 
+def _config_for_predicting(
+    described: Mapping[str, Any], source: str | Path, size: int | None
+) -> Config:
+    model, bit_depth = (trusted(described["config"].get(k), source) for k in ("model", "bit_depth"))
+    steps = stored_steps(described, source)
+    if size is not None:
+        steps = at_size(steps, size, described.get("image_size"))
+    loading: Steps = [
+        dict(type="LoadFullDepthImage"),
+        dict(type="LoadPixelsAsBytes", bit_depth=bit_depth),
+    ]
+    # `inference_detector` builds these in its caller's default scope, which may be any or none.
+    pipeline = [dict(s, type=f"mmdet.{s['type'].removeprefix('mmdet.')}") for s in loading + steps]
+    test_dataloader = dict(dataset=dict(pipeline=pipeline))
+    content = dict(model=model, test_dataloader=test_dataloader, bit_depth=bit_depth)
+    return Config(content, format_python_code=False)
+
+
 def pipeline_of(cfg: Config, source: str | Path) -> Compose:
-    """The steps that the config takes from a decoded test image to the model's input."""
-    dataset = (cfg.get("test_dataloader") or cfg.val_dataloader).dataset
-    while "pipeline" not in dataset:
-        dataset = dataset.dataset
-    steps = [step for step in dataset.pipeline if not step.type.startswith("Load")]
+    """The steps from a decoded image to the input of a model whose `cfg` this is."""
     with DefaultScope.overwrite_default_scope("mmdet"):
-        return Compose(trusted(steps, source))
+        return Compose(trusted(steps_after_loading(cfg.test_dataloader), source))
 
 
 def load_weights(model: nn.Module, content: Mapping[str, Any], source: str | Path) -> None:

@@ -1,50 +1,67 @@
 """Writes a stream of predictions as predictions.json, pictures and videos."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import cv2
+import numpy as np
 
 from ..datasets.pixels import write_image
 from ..errors import UserError
-from ..stack.files import written_whole
-from ..visualization.paths import sign
+from ..stack.outputs import own_output
 from .inferencer import Prediction
 
 
 def with_pictures(
     predictions: Iterable[Prediction], targets: dict[Path, Path]
-) -> Iterator[Prediction]:
-    """Passes them on, once they are drawn."""
+) -> Generator[Prediction, None, None]:
+    """Passes the predictions on, once each is drawn to the target of its source."""
     for source, group in groupby(predictions, lambda prediction: prediction.frame.source):
-        target, video = targets.get(Path(str(source))), None
+        target, add_frame, videos = targets.get(Path(str(source))), None, ExitStack()
         try:
             for prediction in group:
                 if target is None or prediction.frame.problem:
                     pass
                 elif prediction.frame.number is None:
                     write_image(target, prediction.draw())
-                    sign(target)
                 else:
                     picture = prediction.draw()
-                    video = video or _video(target, prediction.frame.rate, picture.shape[1::-1])
-                    video.write(picture)
+                    add_frame = add_frame or videos.enter_context(
+                        _video(target, prediction.frame.rate, picture.shape[1::-1])
+                    )
+                    add_frame(picture)
                 yield prediction
         finally:
-            if video is not None and target is not None:
-                video.release()
-                sign(target)
+            videos.close()  # An interrupted run keeps the frames so far, as its JSON does.
 
 
-def _video(path: Path, rate: float, size: tuple[int, ...]) -> Any:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), round(rate, 2), size)
-    if not video.isOpened():
-        raise UserError(f"OpenCV cannot write a video to {path}. Pass --no-pictures.")
-    return video
+@contextmanager
+def _video(
+    path: Path, rate: float, size: tuple[int, ...]
+) -> Iterator[Callable[[np.ndarray], None]]:
+    """Gives a function that adds a frame."""
+    count = 0
+
+    def add_frame(picture: np.ndarray) -> None:
+        nonlocal count
+        video.write(picture)
+        count += 1
+
+    with own_output(path) as partial:
+        video = cv2.VideoWriter(str(partial), cv2.VideoWriter.fourcc(*"mp4v"), round(rate, 2), size)
+        if not video.isOpened():
+            raise UserError(f"OpenCV cannot write a video to {path}. Predict without `pictures`.")
+        try:
+            yield add_frame
+        finally:
+            video.release()
+        # OpenCV reports no failure to write, so the file is read back.
+        if cv2.VideoCapture(str(partial)).get(cv2.CAP_PROP_FRAME_COUNT) < count:
+            raise UserError(f"{path} could not be written whole. Is its disk full?")
 
 
 def write_json(
@@ -57,7 +74,7 @@ def write_json(
     counts, interruption = [0, 0], None
     # A file's name need not be UTF-8; JSON's own escapes then stand for its bytes.
     with (
-        written_whole(path) as partial,
+        own_output(path) as partial,
         partial.open("w", encoding="utf-8", errors="backslashreplace") as file,
     ):
         file.write(_text(dict(meta, predictions=[])).removesuffix("]}"))

@@ -19,7 +19,7 @@ from ..checks.plan import check_device
 from ..errors import UserError
 from ..ops import backend
 from ..stack.devices import choose_device, current
-from ..stack.files import written_whole
+from ..stack.outputs import own_output, require_writable
 from . import main
 
 _FIGURES = dict(
@@ -34,8 +34,7 @@ _COLORS = dict(ok="green", unused="yellow", failed="red")
 
 
 def run(arguments: Namespace) -> None:
-    if arguments.out and Path(arguments.out).exists():
-        raise UserError(f"{arguments.out} is already there. Pass another --out.")
+    require_writable([Path(arguments.out)] if arguments.out else [])
     bench, console = Bench(choose_device(arguments.device)), Console()
     versions = dict(torch=str(torch.__version__), mmcv=mmcv.__version__)
     versions |= {} if backend.TRITON_OBSTACLE else dict(triton=version("triton"))
@@ -55,7 +54,7 @@ def run(arguments: Namespace) -> None:
     _print(console, findings)
     if arguments.out:
         report = dict(hardware=bench.hardware, versions=versions, quick=arguments.quick)
-        with written_whole(Path(arguments.out)) as partial:
+        with own_output(Path(arguments.out)) as partial:
             content = dict(report, findings=list(map(asdict, findings)))
             partial.write_text(json.dumps(content, indent=2) + "\n")
     if failed := sum(finding.outcome == "failed" for finding in findings):

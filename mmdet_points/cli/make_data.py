@@ -1,10 +1,8 @@
 from argparse import Namespace
 
-from ..datasets.synthetic import write_dataset
-from ..datasets.synthetic_3d import write_scenes
+from ..apis.generation import make_data
 
 
 def run(arguments: Namespace) -> None:
-    write = write_scenes if arguments.in_3d else write_dataset
-    write(arguments.folder, arguments.train, arguments.val, arguments.seed)
+    make_data(arguments.folder, arguments.train, arguments.val, arguments.seed, arguments.in_3d)
     print(f"Wrote {arguments.train} + {arguments.val} labelled images to {arguments.folder}")

@@ -63,6 +63,17 @@ def as_bytes(image: np.ndarray, source: object, bit_depth: int | None = None) ->
     return (image >> ((bit_depth or _bits_used(image)) - 8)).clip(max=255).astype(np.uint8)
 
 
+def as_bgr(array: np.ndarray, bit_depth: int | None = None) -> np.ndarray:
+    """Makes 8-bit BGR of a grey, BGR or BGRA array of 8 or 16 bits."""
+    pixels = array[..., None] if array.ndim == 2 else array
+    if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not pixels.size:
+        raise UserError(f"An image array is (height, width, 3), as BGR, not {array.shape}.")
+    # An opaque alpha channel would count as using all 16 bits.
+    colors = as_bytes(pixels[..., :3], "An array", bit_depth)
+    # It is copied, since a camera's loop may fill the same array again while this one waits.
+    return np.broadcast_to(colors, (*pixels.shape[:2], 3)).copy()
+
+
 def _bits_used(image: np.ndarray) -> int:
     """Cameras put 10, 12 or 14 bits into 16. A few hot pixels do not count."""
     bits = max(int(np.quantile(image, 0.9999, method="lower")).bit_length(), 8)
@@ -92,7 +103,30 @@ class LoadAnyImage(BaseTransform):
         return dict(results, img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
 
 
+@TRANSFORMS.register_module()
+class LoadFullDepthImage(BaseTransform):
+    """Decodes a file and keeps all of its bits, for `LoadPixelsAsBytes` to reduce.
+
+    They are two steps because `inference_detector`, given an array, replaces the first.
+    """
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        return dict(results, img=_decoded(results["img_path"]))
+
+
+@TRANSFORMS.register_module()
+class LoadPixelsAsBytes(BaseTransform):
+    """Makes 8-bit BGR of a decoded image, of whose 16 bits `bit_depth` may be in use."""
+
+    def __init__(self, bit_depth: int | None = None) -> None:
+        self.bit_depth = bit_depth
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        image = as_bgr(results["img"], self.bit_depth)
+        return dict(results, img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
+
+
 def with_our_loader(pipeline: Sequence[Any]) -> list[Any]:
-    """Configs name stock's loader, which mmdet's own inferencer looks for."""
+    """Configs name MMDetection's loader, which its own inferencer looks for."""
     plain = dict(type="LoadImageFromFile"), dict(type="LoadImageFromFile", backend_args=None)
     return [LoadAnyImage() if step in plain else step for step in pipeline]

@@ -11,8 +11,9 @@ from mmengine.runner import Runner
 from ..datasets.pixels import write_image
 from ..stack.distributed import unwrapped
 from ..stack.files import absolute
+from ..stack.outputs import require_writable
 from ..visualization import draw_scored
-from ..visualization.paths import picture_paths, sign
+from ..visualization.paths import picture_paths
 
 
 @HOOKS.register_module()
@@ -27,7 +28,8 @@ class DrawPredictionsHook(Hook):
         self.meta = dataset.metainfo
         sources = {absolute(dataset.get_data_info(i)["img_path"]) for i in range(len(dataset))}
         self.targets = picture_paths(sources, self.out_dir)
-        barrier()  # no process writes before all have checked
+        require_writable(self.targets.values(), sources)
+        barrier()  # No process writes before all have checked.
         unwrapped(runner.model).keeps_heatmaps = True
 
     def after_test_iter(
@@ -40,4 +42,3 @@ class DrawPredictionsHook(Hook):
         for sample in outputs:
             target = self.targets[absolute(sample.img_path)]
             write_image(target, draw_scored(sample, self.meta, runner.cfg.get("bit_depth")))
-            sign(target)

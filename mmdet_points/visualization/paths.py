@@ -5,30 +5,13 @@ from collections.abc import Collection
 from pathlib import Path
 
 from ..datasets.pixels import WRITTEN_SUFFIXES
-from ..errors import UserError
 
-# In MP4, a box to be skipped. Image formats ignore what follows their end.
-_SIGNATURE = b"\0\0\0\x14freemmdet_points"
 IMAGE_SUFFIXES = (*WRITTEN_SUFFIXES, ".avif", ".gif", ".heic", ".jfif", ".jp2", ".pgm", ".ppm")
 VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv")
 
 
 def is_video(source: object) -> bool:
     return isinstance(source, Path) and source.suffix.lower() in VIDEO_SUFFIXES
-
-
-def sign(path: Path) -> None:
-    """Marks a picture or a video as ours, so that a later one may replace it."""
-    with path.open("ab") as file:
-        file.write(_SIGNATURE)
-
-
-def is_signed(path: Path) -> bool:
-    if not path.is_file() or path.stat().st_size < len(_SIGNATURE):
-        return False
-    with path.open("rb") as file:
-        file.seek(-len(_SIGNATURE), os.SEEK_END)
-        return file.read() == _SIGNATURE
 
 
 def picture_paths(sources: Collection[Path], out_dir: Path) -> dict[Path, Path]:
@@ -43,7 +26,4 @@ def picture_paths(sources: Collection[Path], out_dir: Path) -> dict[Path, Path]:
                 added = f"_{added}"
             target = target.with_name(target.name + added)
         targets[source] = target
-    for target in targets.values():
-        if target in sources or (target.exists() and not is_signed(target)):
-            raise UserError(f"Pictures in {out_dir} would overwrite {target}. Name another folder.")
     return targets

@@ -87,8 +87,10 @@ def test_stocks_reppoints_converts_and_an_unmatched_key_is_an_error(tmp_path):
     command = ("convert", "reppoints_r18_fpn.py", tmp_path / "stock.pth", "--out")
     run_command(*command, tmp_path / "ours.pth")
     assert Inferencer(tmp_path / "ours.pth").meta["classes"][:2] == ["person", "bicycle"]
-    with pytest.raises(SystemExit, match="exists already"):
-        run_command(*command, tmp_path / "ours.pth")
+    (tmp_path / "mine.pth").write_text("mine")
+    for name, cause in {"mine.pth": "did not write", "stock.pth": "overwrite the input"}.items():
+        with pytest.raises(SystemExit, match=cause):
+            run_command(*command, tmp_path / name)
     with pytest.raises(SystemExit, match="has 80 classes, not 1"):
         run_command(*command, tmp_path / "other.pth", "--classes", "cat")
     torch.save(dict(weights, extra=torch.ones(1)), tmp_path / "stock.pth")

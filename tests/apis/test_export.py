@@ -6,30 +6,15 @@ import pytest
 import torch
 
 from mmdet_points import Inferencer
+from mmdet_points.apis import export_onnx
 from mmdet_points.apis.onnx_graph import WholePrediction
 from mmdet_points.datasets.synthetic import draw_scene
-from mmdet_points.engine.checkpoint_format import KEY, describe
+from mmdet_points.errors import UserError
 from mmdet_points.ops import backend
-from tests.helpers import CAMERA, TINY_CONFIGS, assert_close, build_model, load_config, run_command
+from tests.apis.helpers import untrained
+from tests.helpers import CAMERA, TINY_CONFIGS, assert_close, run_command
 
 onnx, onnxruntime = map(pytest.importorskip, ("onnx", "onnxruntime"))
-
-
-def untrained(name, path):
-    """Its BatchNorms have seen a picture, so that its scores are far enough apart to compare."""
-    changes = {"model.bbox_head.num_classes": 2, "model.test_cfg.score_thr": 0.0}
-    cfg = load_config(name, **changes)
-    if "matching_threshold" in cfg.model.test_cfg:  # untrained corners match nothing
-        cfg.model.test_cfg.update(matching_threshold=9, max_disagreement=9)
-    model = build_model(cfg).train()
-    for module in model.modules():
-        module.momentum = 1.0
-    picture = torch.from_numpy(draw_scene(9)).permute(2, 0, 1)
-    with torch.no_grad():
-        model(model.data_preprocessor(dict(inputs=[picture]))["inputs"], mode="tensor")
-    described = describe(cfg.to_dict(), dict(classes=["猫", "b"]))
-    torch.save({"state_dict": model.state_dict(), KEY: described}, path)
-    return path
 
 
 @pytest.mark.parametrize("size", [(203, 77), (90, 400)])
@@ -110,3 +95,29 @@ def test_a_graph_that_disagrees_is_not_written(trained, tmp_path, monkeypatch):
     with pytest.raises(SystemExit, match="was not written"):
         run_command("export", trained / "best.pth", "--out", tmp_path / "a.onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_one_number_is_the_size_that_the_network_sees(checkpoint, tmp_path):
+    assert "320 x 240" in export_onnx(checkpoint, tmp_path / "a.onnx", size=160)
+    image = draw_scene(7)
+    session = onnxruntime.InferenceSession(tmp_path / "a.onnx")
+    (scores,) = session.run(["scores"], dict(images=image[None]))
+    small, usual = (
+        Inferencer(checkpoint, "cpu", min_score=0, size=size)(image)[0].detections.scores[:20]
+        for size in (160, None)
+    )
+    gaps = [np.abs(scores[0, :20] - expected.numpy()).max() for expected in (small, usual)]
+    assert gaps[0] < min(0.01, gaps[1] / 3)
+
+
+def test_refusals_come_before_any_work(tmp_path):
+    (tmp_path / "mine.onnx").write_text("mine")
+    for out, size, cause in (
+        ("mine.onnx", None, "did not write"),
+        ("a.pth", None, "takes an .onnx file"),
+        ("a.onnx", (1, 2, 3), "`size` is a long side"),
+        ("a.onnx", 0, "`size` is a long side"),
+    ):
+        with pytest.raises(UserError, match=cause):
+            export_onnx(tmp_path / "absent.pth", tmp_path / out, size)
+    assert (tmp_path / "mine.onnx").read_text() == "mine"

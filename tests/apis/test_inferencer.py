@@ -100,7 +100,7 @@ def test_folders_patterns_and_videos_with_a_bad_file_and_equal_names(trained, sh
         None,
         None,
     ]
-    written = sorted(str(path.relative_to(out_dir)) for path in out_dir.glob("*/*"))
+    written = sorted(str(path.relative_to(out_dir)) for path in out_dir.glob("*/[!.]*"))
     assert written == ["a/1.jpg", "b/1.PNG", "b/1.avi.mp4", "b/1.jpg", "b/猫.jpg"]
     video = cv2.VideoCapture(str(out_dir / "b/1.avi.mp4"))
     assert (video.get(cv2.CAP_PROP_FRAME_COUNT), video.get(cv2.CAP_PROP_FPS)) == (4, 12)

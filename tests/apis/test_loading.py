@@ -35,7 +35,7 @@ def test_the_checkpoint_alone_is_enough_to_predict(trained, shapes):
         (lambda c: c["state_dict"].pop("bbox_head.moment_transfer"), "not in the checkpoint"),
         (
             lambda c: c["mmdet_points"]["config"]["model"].update(neck=dict(type="builtins.dict")),
-            "'builtins.dict', which is not registered",
+            "'builtins.dict', which is not registered.*`imports`",
         ),
         (
             lambda c: c["mmdet_points"]["config"]["model"]["neck"].update(
