@@ -2,4 +2,5 @@
 _base_ = "lsnet_pose_r50_fpn.py"
 
 model = dict(bbox_head=dict(tasks=["keypoints"]))
+train_dataloader = dict(dataset=dict(tasks=["keypoints"]))
 val_evaluator = test_evaluator = dict(predicted=["keypoints"])

@@ -1,4 +1,4 @@
-# The published values. The command line adapts each one that a config leaves as it is here,
+# The published values. Training adapts each one that a config leaves as it is here,
 # and lengthens a run on little data until it has seen `min_images_seen`.
 recipe = dict(batch_size=16, lr=0.01, warmup_steps=500, epochs=12, min_images_seen=5000)
 

@@ -10,6 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .features import Stride, stride_of
+
 BASE_STRIDE = 8
 Layer = tuple[int, int]
 
@@ -17,6 +19,10 @@ Layer = tuple[int, int]
 def matrix_layers(size: int, band: int) -> list[Layer]:
     """Those within `band` of the diagonal, column by column."""
     return [(r, c) for c in range(size) for r in range(size) if abs(r - c) <= band]
+
+
+def layer_strides(layers: Sequence[Layer], finest: int = BASE_STRIDE) -> list[Stride]:
+    return [stride_of(finest << column, finest << row) for row, column in layers]
 
 
 def _halvings(side: int, count: int) -> list[int]:

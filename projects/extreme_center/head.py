@@ -1,6 +1,7 @@
 """A new method in one file: an object is a peak, which regresses its four extreme points."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch.nn.functional as F
 from mmdet.registry import MODELS
@@ -12,7 +13,7 @@ from mmdet_points.models.coders.centers import CenterCoder
 from mmdet_points.models.coders.heatmaps import best_cells, local_maxima
 from mmdet_points.models.detections import Detections
 from mmdet_points.models.ground_truth import GroundTruth
-from mmdet_points.models.heads import PointHead
+from mmdet_points.models.heads import HeadTasks, PointHead
 from mmdet_points.models.layers.cell_branch import CellOutputs, add_cell_branches
 from mmdet_points.models.losses import HeatmapFocalLoss
 
@@ -26,6 +27,11 @@ class ExtremeCenterHead(nn.Module, PointHead):
         add_cell_branches(self, dict(heatmap=num_classes, vectors=8), in_channels, hidden=32)
         self.coder, self.loss_heatmap, self.test_cfg = CenterCoder(), HeatmapFocalLoss(), test_cfg
         self.mirror_orders = dict(extremes=mirror_order("extremes", 4, None))
+        self.input_strides = [self.coder.stride]  # the detector refuses any other maps
+
+    @classmethod
+    def declared_tasks(cls, cfg: Mapping[str, Any]) -> HeadTasks:
+        return HeadTasks(learned=("bbox",))  # whose landmarks are the extreme points
 
     # 1. The network. `CellOutputs` computes a branch only where it is read.
     def forward(self, maps: Sequence[Tensor]) -> CellOutputs:

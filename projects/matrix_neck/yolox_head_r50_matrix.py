@@ -1,4 +1,4 @@
-# Stock's RetinaNet recipe, with the matrix neck, YOLOX's head and MatrixNets' assignment.
+# MMDetection's RetinaNet recipe, with the matrix neck, YOLOX's head and MatrixNets' assignment.
 _base_ = "mmdet::retinanet/retinanet_r50_fpn_1x_coco.py"
 custom_imports = dict(imports=["mmdet_points"])
 

@@ -44,7 +44,7 @@ class BatchedAssigner(BaseAssigner):
         gt_instances_ignore: InstanceData | None = None,
         **kwargs: Any,
     ) -> AssignResult:
-        """For stock heads, whose priors are boxes or (x, y, stride). Crowds play no part."""
+        """For MMDetection's heads, whose priors are boxes or (x, y, stride). Crowds are unused."""
         priors = get_box_tensor(pred_instances.priors).float()
         if priors.shape[1] == 4:
             locations, strides, boxes = box_centers(priors), box_sizes(priors)[:, 0], priors

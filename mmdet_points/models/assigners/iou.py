@@ -15,7 +15,7 @@ class BatchedIoUAssigner(BatchedAssigner):
     Args:
         match_low_quality: Each object also takes the candidates that overlap it best, later
             objects overriding earlier ones. The paper has no such rule, but training starts on it.
-            Unlike in stock's `MaxIoUAssigner`, an object that overlaps nothing takes nothing.
+            Unlike in MMDetection's `MaxIoUAssigner`, an object that overlaps nothing takes nothing.
     """
 
     def __init__(

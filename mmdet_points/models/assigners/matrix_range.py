@@ -62,7 +62,7 @@ class MatrixRangeAssigner(nn.Module, BaseAssigner):
         gt_instances_ignore: InstanceData | None = None,
         **kwargs: Any,
     ) -> AssignResult:
-        """For stock heads whose priors are (x, y, stride across, stride down), such as YOLOX's.
+        """For heads whose priors are (x, y, stride across, stride down), such as YOLOX's.
 
         On each of its layers, an object claims the prior nearest to its centre. The smaller wins.
         """

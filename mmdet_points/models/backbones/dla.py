@@ -5,6 +5,8 @@ from mmdet.registry import MODELS
 from mmengine.model import BaseModule
 from torch import Tensor
 
+from ..features import FeatureShape, Shapes
+
 
 @MODELS.register_module()
 class DLATrunk(BaseModule):
@@ -19,6 +21,11 @@ class DLATrunk(BaseModule):
         trunk = timm.create_model(name)
         for stage in ("base_layer", *(f"level{level}" for level in range(6))):
             self.add_module(stage, trunk.get_submodule(stage))
+        levels: Any = trunk.feature_info
+        self.shapes = [FeatureShape(level["num_chs"], level["reduction"]) for level in levels[-4:]]
+
+    def output_shapes(self, inputs: Shapes) -> Shapes:
+        return self.shapes
 
     def forward(self, images: Tensor) -> list[Tensor]:
         maps = [images]

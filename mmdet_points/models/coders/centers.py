@@ -37,7 +37,7 @@ class CenterCoder:
         radius: The arguments of a `Radius`.
         edge_margin: Boxes are clipped this many cells short of the right and bottom edges.
         crowds: Trained as "objects", as "neutral" bumps without a peak, or left as "background".
-        shared_cells: Whether "all" objects on one cell are regressed or, as in stock, the "last".
+        shared_cells: Whether "all" objects on one cell are regressed, or MMDetection's "last".
         slots: Divides regression losses as if each image had this many objects.
     """
 

@@ -8,6 +8,8 @@ import torch
 from mmdet.models import SingleStageDetector
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
+from mmdet.utils import ConfigType, OptConfigType, OptMultiConfig
+from mmengine.config import ConfigDict
 from torch import Tensor
 
 from ...ops import backend
@@ -15,6 +17,7 @@ from ...stack.devices import PRECISIONS, resolve_precision
 from ...stack.fast_paths import Results, release_memory
 from ...stack.memory import is_out_of_memory
 from ..detections import Detections, batched, by_image
+from ..features import build_backbone, build_head, build_neck
 from ..ground_truth import GroundTruth
 from .fast_prediction import HEATMAP, FastPrediction
 from .winograd import with_winograd
@@ -23,6 +26,9 @@ from .winograd import with_winograd
 @MODELS.register_module()
 class PointDetector(SingleStageDetector):
     """A backbone, a neck and a `PointHead`, channels-last and in mixed precision.
+
+    Parts that do not fit each other are refused. The `in_channels` of a neck or a head may be left
+    out, and then follows from the part before it.
 
     Args:
         precision: "auto", "fp32", "fp16" or "bf16". Coordinates and losses are always float32.
@@ -33,10 +39,28 @@ class PointDetector(SingleStageDetector):
 
     keeps_heatmaps = False  # as each sample's `pred_heatmaps`, for pictures
 
-    def __init__(self, precision: str = "auto", cuda_graphs: bool = True, **parts: Any) -> None:
+    def __init__(
+        self,
+        precision: str = "auto",
+        cuda_graphs: bool = True,
+        *,
+        backbone: ConfigType,
+        neck: OptMultiConfig = None,
+        bbox_head: ConfigType,
+        train_cfg: OptConfigType = None,
+        test_cfg: OptConfigType = None,
+        **base: Any,
+    ) -> None:
         if precision not in ("auto", *PRECISIONS):
             raise ValueError(f"expected auto, fp32, fp16 or bf16 precision, got {precision!r}")
-        super().__init__(**parts)
+        # The parent builds its parts at once, whereas each needs the shapes of the one before it.
+        super(SingleStageDetector, self).__init__(**base)
+        self.backbone, shapes = build_backbone(backbone)
+        if neck is not None:
+            self.neck, shapes = build_neck(neck, shapes)
+        head = ConfigDict(bbox_head, train_cfg=train_cfg, test_cfg=test_cfg)
+        self.bbox_head: Any = build_head(head, shapes)
+        self.train_cfg, self.test_cfg = train_cfg, test_cfg
         self.precision, self.cuda_graphs = precision, cuda_graphs
         self.fast_step: Callable[[Tensor, GroundTruth], dict[str, Tensor]] | None = None
         self.fast_prediction = FastPrediction()

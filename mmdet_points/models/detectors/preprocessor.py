@@ -13,7 +13,7 @@ from .color import ColorJitter
 class PointDataPreprocessor(BaseDataPreprocessor):
     """Pads and normalises BGR uint8 images into a channels-last batch, on the device.
 
-    Unlike stock's, it leaves the labels on the host, from where they go in one piece a batch.
+    Unlike MMDetection's, it leaves the labels on the host, from where they go in one piece a batch.
 
     Args:
         mean, std: From 0 to 255, in the order of the network's channels.

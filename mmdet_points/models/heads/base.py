@@ -1,7 +1,7 @@
 """What `PointDetector` asks of a head."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from mmengine.config import ConfigDict
@@ -12,6 +12,7 @@ from ...geometry.boxes import clamp_to, has_area
 from ...geometry.landmarks import LANDMARKS
 from ...geometry.views import View
 from ..detections import Detections, located, only
+from ..features import Stride
 from ..ground_truth import GroundTruth
 from ..suppression import suppress
 
@@ -52,6 +53,9 @@ class PointHead(ABC):
     reads_ignored = False  # whether `losses` wants the crowds too
     mirror_orders: Mapping[str, list[int] | None] = {}
     """For each field of landmarks that the head predicts, as `geometry.landmarks.mirror_order`."""
+    input_strides: Sequence[Stride] | None = None
+    """Of each map that `forward` takes. The detector refuses others; None accepts any."""
+    stride_options = "settings"  # those that decide `input_strides`, for the refusal to name
 
     @classmethod
     def declared_tasks(cls, cfg: Mapping[str, Any]) -> HeadTasks:

@@ -13,6 +13,7 @@ from ..branches.base import Mirror, Outputs
 from ..coders.centers import CenterCoder, Centers
 from ..coders.heatmaps import best_cells, local_maxima
 from ..detections import Detections, located
+from ..features import registered_type
 from ..ground_truth import GroundTruth
 from ..layers.cell_branch import CellOutputs
 from ..networks.centernet import CenterNetNetwork
@@ -28,6 +29,8 @@ class FastCenterNetHead(CenterNetNetwork, HeatmapHead):
         branches: `Branch`es by name, so that a config can change one. The first gives the boxes.
         coder: The arguments of a `CenterCoder`.
     """
+
+    stride_options = "coder.stride and num_stacks"
 
     def __init__(
         self,
@@ -45,6 +48,7 @@ class FastCenterNetHead(CenterNetNetwork, HeatmapHead):
         self.branches: Any = nn.ModuleList(built)
         self.loss_heatmap, self.coder = MODELS.build(loss_heatmap), CenterCoder(**coder or {})
         self.test_cfg, self.reads_ignored = test_cfg, self.coder.crowds != "background"
+        self.input_strides = [self.coder.stride] * (len(self.earlier_stacks) + 1)
         self.needs_camera = any(isinstance(branch, CuboidBranch) for branch in built)
         for branch in built:
             if isinstance(branch, PoseBranch):
@@ -53,8 +57,7 @@ class FastCenterNetHead(CenterNetNetwork, HeatmapHead):
     @classmethod
     def declared_tasks(cls, cfg: Mapping[str, Any]) -> HeadTasks:
         for name, branch in cfg["branches"].items():
-            kind = MODELS.get(branch["type"]) if isinstance(branch["type"], str) else branch["type"]
-            if isinstance(kind, type) and issubclass(kind, PoseBranch):
+            if issubclass(registered_type(branch), PoseBranch):
                 return HeadTasks(
                     ("keypoints",), ("bbox", "keypoints"), "keypoints", f"branches.{name}.skeleton"
                 )

@@ -18,7 +18,7 @@ from ..ground_truth import GroundTruth
 from ..layers.corner_pooling import CORNERS
 from ..losses import per_object, unreduced
 from ..losses.focal import gaussian_focal_loss
-from ..matrix import BASE_STRIDE, Atlas
+from ..matrix import BASE_STRIDE, Atlas, layer_strides
 from ..networks.matrixnet import MatrixNetwork, MatrixOutputs
 from .base import Coverage, is_repeat
 from .heatmap import HeatmapHead
@@ -27,9 +27,12 @@ _SIDE_MEAN, _SIDE_SPAN = 2.25, 1.5  # of the 1.5 to 3 cells from an object's cen
 
 
 class _MatrixHead(MatrixNetwork, HeatmapHead):
+    stride_options = "size and band"
+
     def __init__(self, outputs: Mapping[str, int], test_cfg: ConfigDict, **network: Any) -> None:
         super().__init__(outputs, **network)
         self.test_cfg = test_cfg
+        self.input_strides = layer_strides(self.assigner.layers)
 
     def keypoints(self, boxes: Tensor) -> Sequence[Tensor]:
         """The points of (..., 4) boxes that get peaks."""

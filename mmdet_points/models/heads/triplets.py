@@ -34,6 +34,8 @@ class TripletHead(TripletNetwork, HeatmapHead):
         crowds: Trained as "objects", as the authors do, or left as "background".
     """
 
+    stride_options = "coder.stride and num_stacks"
+
     def __init__(
         self,
         loss_heatmap: ConfigDict,
@@ -52,6 +54,7 @@ class TripletHead(TripletNetwork, HeatmapHead):
             MODELS.build, (loss_heatmap, loss_offset, loss_embedding)
         )
         self.coder = TripletCoder(**coder or {})
+        self.input_strides = [self.coder.stride] * len(self.stacks)
         self.test_cfg, self.reads_ignored = test_cfg, crowds == "objects"
 
     def losses(self, outputs: list[TripletOutputs], truth: GroundTruth) -> dict[str, Tensor]:

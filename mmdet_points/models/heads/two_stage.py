@@ -19,6 +19,7 @@ class TwoStageHead(PointHead):
     point_strides: Sequence[int]
     location_offset = 0.0
     point_base_scale: float  # the side of a location's square, and the unit of losses, in strides
+    stride_options = "point_strides"
 
     def configure(
         self, loss_cls: ConfigDict, train_cfg: ConfigDict | None, test_cfg: ConfigDict
@@ -27,7 +28,7 @@ class TwoStageHead(PointHead):
         if train_cfg is not None:
             self.init_assigner = TASK_UTILS.build(train_cfg.init.assigner)
             self.refine_assigner = TASK_UTILS.build(train_cfg.refine.assigner)
-        self.test_cfg = test_cfg
+        self.test_cfg, self.input_strides = test_cfg, self.point_strides
 
     def matches(self, grid: Grid, init_boxes: Tensor, truth: GroundTruth) -> tuple[Tensor, Tensor]:
         """The (B, P) matches of the first stage, and those of the second and of classification.

@@ -1,6 +1,6 @@
 """Deformable convolutions that predict their own offsets, with mmcv's state-dict keys.
 
-A stock backbone selects them by name: `dcn=dict(type="FastDCNv2")`.
+An MMDetection backbone selects them by name: `dcn=dict(type="FastDCNv2")`.
 """
 
 import math

@@ -7,6 +7,8 @@ from mmcv.cnn import ConvModule
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
+from ..features import FeatureShape, Shapes, require_pyramid
+
 
 class _Merge(nn.Module):
     def __init__(self, in_channels: int, channels: int, factor: int, deformable: bool) -> None:
@@ -62,6 +64,9 @@ class DLAUpNeck(nn.Module):
             _Merge(in_channels[level], in_channels[0], 2**level, deformable)
             for level in range(1, levels - 1)
         )
+
+    def output_shapes(self, inputs: Shapes) -> Shapes:
+        return [FeatureShape(inputs[0].channels, require_pyramid(self, inputs))]
 
     def forward(self, maps: Sequence[Tensor]) -> tuple[Tensor]:
         *skips, deepest = maps

@@ -4,8 +4,9 @@ import torch.nn.functional as F
 from mmdet.registry import MODELS
 from torch import Tensor, nn
 
+from ..features import FeatureShape, Shapes, require_pyramid
 from ..layers.dense import start_normal
-from ..matrix import Layer, matrix_layers
+from ..matrix import Layer, layer_strides, matrix_layers
 
 
 @MODELS.register_module()
@@ -26,7 +27,7 @@ class MatrixNeck(nn.Module):
         if len(in_channels) != 3 or size < 3:
             raise ValueError(f"expected 3 inputs and a size from 3, got {in_channels} and {size}")
         super().__init__()
-        self.layers = matrix_layers(size, band)
+        self.layers, self.out_channels = matrix_layers(size, band), out_channels
 
         def conv(inputs: int = out_channels, stride: int | tuple[int, int] = 1) -> nn.Conv2d:
             return nn.Conv2d(inputs, out_channels, 3, stride, padding=1)
@@ -41,6 +42,10 @@ class MatrixNeck(nn.Module):
         for module in self.modules():
             if isinstance(module, nn.Conv2d):
                 start_normal(module, init_std)
+
+    def output_shapes(self, inputs: Shapes) -> Shapes:
+        strides = layer_strides(self.layers, require_pyramid(self, inputs))
+        return [FeatureShape(self.out_channels, stride) for stride in strides]
 
     def forward(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
         diagonal = [self.lateral[2](inputs[2])]

@@ -8,7 +8,7 @@ from ..layers.cell_branch import CellOutputs, add_cell_branches, one_map_each
 
 
 class CenterNetNetwork(nn.Module):
-    """The last stack's layers are this module's own, under stock's names."""
+    """The last stack's layers are this module's own, under MMDetection's names."""
 
     def __init__(
         self,
