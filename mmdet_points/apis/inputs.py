@@ -4,10 +4,11 @@ import glob
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from mmcv.transforms import BaseTransform
 
 from ..datasets.images import checked_image
 from ..datasets.pixels import as_bgr
@@ -33,6 +34,25 @@ class Frame(NamedTuple):
         if self.pixels is not None:
             return self.pixels
         return checked_image(Path(str(self.source)), bit_depth)
+
+
+class LoadInput(BaseTransform):
+    """Reads a file or an array as `Inferencer` does, for mmdet's `inference_detector`.
+
+    A pipeline holds it already built. Given an array, that function sets the `type` of the first
+    step for good, and so would turn a config of this step into one of an 8-bit array's loader.
+    """
+
+    def __init__(self, bit_depth: int | None) -> None:
+        self.bit_depth = bit_depth
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        if "img" in results:
+            image = as_bgr(results["img"], self.bit_depth)
+        else:
+            image = checked_image(Path(results["img_path"]), self.bit_depth)
+        shape = image.shape[:2]
+        return {"img_path": None, **results, "img": image, "img_shape": shape, "ori_shape": shape}
 
 
 def expand(inputs: Input | Iterable[Input]) -> Iterator[Path | np.ndarray]:

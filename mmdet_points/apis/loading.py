@@ -15,7 +15,8 @@ from ..datasets.sizing import at_size
 from ..engine.checkpoint_format import KEY, read_checkpoint, weights_of
 from ..errors import UserError
 from .importing import Imports, import_modules
-from .stored_pipelines import Steps, steps_after_loading, stored_steps
+from .inputs import LoadInput
+from .stored_pipelines import steps_after_loading, stored_steps
 from .trusted import trusted
 
 __all__ = ["import_modules", "load_detector", "load_weights", "pipeline_of"]
@@ -58,13 +59,9 @@ def _config_for_predicting(
     steps = stored_steps(described, source)
     if size is not None:
         steps = at_size(steps, size, described.get("image_size"))
-    loading: Steps = [
-        dict(type="LoadFullDepthImage"),
-        dict(type="LoadPixelsAsBytes", bit_depth=bit_depth),
-    ]
     # `inference_detector` builds these in its caller's default scope, which may be any or none.
-    pipeline = [dict(s, type=f"mmdet.{s['type'].removeprefix('mmdet.')}") for s in loading + steps]
-    test_dataloader = dict(dataset=dict(pipeline=pipeline))
+    pipeline = [dict(s, type=f"mmdet.{s['type'].removeprefix('mmdet.')}") for s in steps]
+    test_dataloader = dict(dataset=dict(pipeline=[LoadInput(bit_depth), *pipeline]))
     content = dict(model=model, test_dataloader=test_dataloader, bit_depth=bit_depth)
     return Config(content, format_python_code=False)
 

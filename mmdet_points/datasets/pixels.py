@@ -103,29 +103,6 @@ class LoadAnyImage(BaseTransform):
         return dict(results, img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
 
 
-@TRANSFORMS.register_module()
-class LoadFullDepthImage(BaseTransform):
-    """Decodes a file and keeps all of its bits, for `LoadPixelsAsBytes` to reduce.
-
-    They are two steps because `inference_detector`, given an array, replaces the first.
-    """
-
-    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        return dict(results, img=_decoded(results["img_path"]))
-
-
-@TRANSFORMS.register_module()
-class LoadPixelsAsBytes(BaseTransform):
-    """Makes 8-bit BGR of a decoded image, of whose 16 bits `bit_depth` may be in use."""
-
-    def __init__(self, bit_depth: int | None = None) -> None:
-        self.bit_depth = bit_depth
-
-    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        image = as_bgr(results["img"], self.bit_depth)
-        return dict(results, img=image, img_shape=image.shape[:2], ori_shape=image.shape[:2])
-
-
 def with_our_loader(pipeline: Sequence[Any]) -> list[Any]:
     """Configs name MMDetection's loader, which its own inferencer looks for."""
     plain = dict(type="LoadImageFromFile"), dict(type="LoadImageFromFile", backend_args=None)

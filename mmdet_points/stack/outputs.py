@@ -53,7 +53,7 @@ def own_output(path: Path, root: Path | None = None) -> Iterator[Path]:
     require_writable([path])
     manifest = _manifest_in(absolute(root or path.parent))
     # Several processes may write one path, as a distributed sampler repeats some images.
-    with written_whole(path, f"{MANIFEST}.{secrets.token_hex(6)}{path.suffix}") as partial:
+    with written_whole(path, f"{MANIFEST}_{secrets.token_hex(6)}{path.suffix}") as partial:
         yield partial
         require_writable([path])  # Writing may have taken hours.
         manifest.add(absolute(path), _digest(partial))

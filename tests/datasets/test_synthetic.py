@@ -25,6 +25,7 @@ def test_a_seed_repeats_and_no_image_does(shapes, tmp_path):
     assert len(set(pictures)) == len(pictures) == 21
 
 
-def test_never_writes_into_a_folder_in_use(shapes):
+def test_never_writes_into_a_folder_in_use(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(UserError, match="not empty"):
-        write_dataset(shapes)
+        write_dataset(tmp_path)
