@@ -5,17 +5,21 @@ from functools import lru_cache
 from pathlib import Path
 
 from ..errors import UserError
+from ..tasks import task_named
 from .coco_json import read_coco
 from .kitti import frames_folder, is_kitti, read_split
 from .records import Annotations
 
 
-def read_annotations(path: str | Path, tasks: Collection[str] = ()) -> Annotations:
+def read_annotations(
+    path: str | Path, tasks: Collection[str] = (), with_masks: bool = False
+) -> Annotations:
     """Reads COCO JSON, or in KITTI's layout a split file or the whole label folder.
 
-    It gives boxes, and what the landmarks of `tasks` are made from: masks for "bbox" and "segm",
-    and keypoints. These cost far more time and memory, and their faults matter only if used.
+    It gives boxes, and the masks or keypoints that the landmarks of `tasks` are made from. These
+    cost far more time and memory, and their faults matter only if they are used.
     """
+    wanted = list(map(task_named, tasks))
     path = Path(path).absolute()
     if is_kitti(path) and path.exists():
         folder = frames_folder(path)
@@ -23,10 +27,11 @@ def read_annotations(path: str | Path, tasks: Collection[str] = ()) -> Annotatio
         return _cached_kitti(path, _version(files))
     if not path.is_file():
         raise UserError(
-            f"There is no annotation file at {path}. Pass as `data` a folder or a COCO JSON file."
+            f"There is no annotation file at {path}. Pass a folder or a COCO JSON file as `data`."
         )
-    with_masks = "bbox" in tasks or "segm" in tasks
-    return _cached_coco(path, with_masks, "keypoints" in tasks, _version([path]))
+    with_masks = with_masks or any(task.needs_masks for task in wanted)
+    with_keypoints = any(task.has_skeleton for task in wanted)
+    return _cached_coco(path, with_masks, with_keypoints, _version([path]))
 
 
 def forget_annotations() -> None:

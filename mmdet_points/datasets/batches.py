@@ -17,7 +17,7 @@ from torch.utils.data import BatchSampler, default_collate
 
 @FUNCTIONS.register_module()
 def packed_collate(items: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """Stock's batch, in few pieces. Each tensor that a worker sends costs the receiver a socket
+    """MMEngine's batch, in few pieces. Each tensor that a worker sends costs the receiver a socket
     connection and a memory map, so labels go as bytes, and images of one size as one tensor."""
     batch = pseudo_collate(items)
     images = batch["inputs"]

@@ -13,8 +13,8 @@ import torch
 
 from ..errors import UserError
 from ..geometry.boxes import pairwise_iou
+from ..geometry.masks import MAX_COORDINATE, box_of, parse_mask
 from ..stack.memory import collector_paused
-from .masks import MAX_COORDINATE, box_of, parse_mask
 from .problems import Problems
 from .records import Annotations, Id, Image, id_key
 from .skeleton import parse_keypoints, parse_skeleton
@@ -91,7 +91,7 @@ def read_coco(path: Path, with_masks: bool, with_keypoints: bool) -> Annotations
     _compare_with_images(boxes, listed_images, image_indices, numbers, problems)
 
     is_untrained = table[:, 9] > 0
-    kind = "annotations are marked `ignore`, and as in stock are scored but not trained on"
+    kind = "annotations are marked `ignore`, and as in MMDetection are scored but not trained on"
     problems.add(kind, map(_case, numbers[is_untrained]))
 
     classes, category_ids, class_indices = _classes(listed_classes, category_rows)

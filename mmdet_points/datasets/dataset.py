@@ -8,8 +8,10 @@ from mmdet.datasets import BaseDetDataset
 from mmdet.registry import DATASETS
 
 from ..errors import UserError
-from ..geometry.landmarks import CONTOUR_POINTS, mirror_order
+from ..geometry.landmarks import CONTOUR_POINTS
+from ..geometry.outlines import Outline
 from ..stack.memory import collector_paused
+from ..tasks import KEYPOINTS, task_named, task_of_landmarks
 from .annotations import read_annotations
 from .held_out import is_held_out
 from .image_cache import ImageCache, ImageKey
@@ -29,6 +31,8 @@ class PointCocoDataset(BaseDetDataset):
 
     Args:
         tasks: Those whose landmarks to prepare, for `LoadLandmarks`.
+        with_outlines: Gives `LoadLandmarks` the outlines of masks even if no task needs masks,
+            so that boxes stay tight when the image is turned.
         keypoint_file: Where the keypoints are, if not in `ann_file`.
         held_out: Keeps only the held-out images of that `bound`, if `part` is "val", or the others.
         without_images_of: Another annotation file, whose images are left out.
@@ -49,12 +53,13 @@ class PointCocoDataset(BaseDetDataset):
         bit_depth: int | None = None,
         cache_mib: float = 0,
         pipeline: Sequence[Any] = (),
+        with_outlines: bool = False,
         **base: Any,
     ) -> None:
         self.tasks, self.contour_points, self.keypoint_file = tasks, contour_points, keypoint_file
         self.held_out, self.neutral_regions = held_out, neutral_regions
         self.without_images_of, self.bit_depth = without_images_of, bit_depth
-        self.cache_mib = cache_mib
+        self.cache_mib, self.with_outlines = cache_mib, with_outlines
         with collector_paused():
             super().__init__(pipeline=with_our_loader(pipeline), **base)
 
@@ -67,7 +72,7 @@ class PointCocoDataset(BaseDetDataset):
             loaders[0].cache = ImageCache(map(ImageKey.of, records), int(self.cache_mib * 2**20))
 
     def load_data_list(self) -> list[dict[str, Any]]:
-        annotations = read_annotations(self.ann_file, self.tasks)
+        annotations = read_annotations(self.ann_file, self.tasks, self.with_outlines)
         classes = self._metainfo.setdefault("classes", annotations.default_classes())
         if self.neutral_regions and isinstance(annotations, KittiAnnotations):
             annotations = annotations.with_neutral_regions(classes)
@@ -105,6 +110,7 @@ class PointCocoDataset(BaseDetDataset):
                     instances=[instances[index] for index in objects],
                     landmarks={name: values[objects] for name, values in landmarks.items()},
                     mirror_orders=mirror_orders,
+                    outlines=_outlines(annotations, objects),
                     **annotations.spatial_labels(row, objects),
                 )
             )
@@ -126,13 +132,14 @@ class PointCocoDataset(BaseDetDataset):
     def _landmarks(self, annotations: Annotations) -> tuple[dict[str, Any], dict[str, Any]]:
         """The labels to train on, and their mirror orders. Also checks the model's skeleton."""
         skeleton, poses = self._metainfo.get("skeleton"), annotations
-        if skeleton or "keypoints" in self.tasks:
+        learns_poses = any(task_named(task).has_skeleton for task in self.tasks)
+        if skeleton or learns_poses:
             if self.keypoint_file:
                 poses = read_annotations(
-                    Path(self.data_root or "", self.keypoint_file), ["keypoints"]
+                    Path(self.data_root or "", self.keypoint_file), [KEYPOINTS.name]
                 )
-            elif "keypoints" not in self.tasks:
-                poses = read_annotations(self.ann_file, ["keypoints"])
+            elif not learns_poses:
+                poses = read_annotations(self.ann_file, [KEYPOINTS.name])
             poses.problems.report()
             skeleton = self._metainfo["skeleton"] = skeleton or poses.skeleton
             if poses.keypoints and skeleton and poses.joints() != list(skeleton["joints"]):
@@ -142,7 +149,8 @@ class PointCocoDataset(BaseDetDataset):
                 )
         labels = landmarks_of(annotations, self.tasks, self.contour_points, poses)
         return labels, {
-            name: mirror_order(name, v.shape[1], skeleton) for name, v in labels.items()
+            name: task_of_landmarks(name).mirror_order(values.shape[1], skeleton)
+            for name, values in labels.items()
         }
 
     def filter_data(self) -> list[dict[str, Any]]:
@@ -166,3 +174,9 @@ class PointCocoDataset(BaseDetDataset):
             annotations.warn(
                 f"left out the objects of {unknown}, which are not classes of the model"
             )
+
+
+def _outlines(annotations: Annotations, objects: Sequence[int]) -> list[Outline] | None:
+    if not (outlines := annotations.fitting_outlines):
+        return None
+    return [[part.astype(np.float32) for part in outlines.get(index, ())] for index in objects]

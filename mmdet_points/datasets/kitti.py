@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import UserError
-from .masks import MAX_COORDINATE
+from ..geometry.masks import MAX_COORDINATE
 from .problems import Problems
 from .records import Annotations, Image
 
@@ -57,6 +57,10 @@ class KittiAnnotations(Annotations):
 
     objects: Objects
     cameras: np.ndarray | None  # (images, 3, 4)
+
+    @property
+    def has_cameras(self) -> bool:
+        return self.cameras is not None
 
     def default_classes(self) -> tuple[str, ...]:
         """KITTI's own data is trained on the three classes of its benchmark."""

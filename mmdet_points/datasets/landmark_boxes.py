@@ -1,21 +1,27 @@
-"""Carries landmarks through mmdet's own transforms, by riding on the boxes that those move."""
+"""Carries landmarks through MMDetection's own transforms, by riding on the boxes that they move."""
 
 import copy
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+import numpy as np
 import torch
 from mmdet.structures.bbox import HorizontalBoxes
 from torch import Tensor
 
 from ..errors import UserError
-from ..geometry.boxes import bounds, box_centers
-from ..geometry.views import MIRRORED_AXES
+from ..geometry import affine
+from ..geometry.outlines import Outline, outline_bounds
+from ..tasks import task_of_landmarks
+from .carried_outlines import CarriedOutlines
 
 
 class LandmarkBoxes(HorizontalBoxes):
-    """Boxes that hold (N, K, 3) labels by name. They follow selecting, resizing, translating,
-    clipping and mirroring. Other transforms would change which point is which, and are refused."""
+    """Boxes with (N, K, 3) labels by name, which follow selecting, clipping and any affine map.
+
+    A turn or a shear makes each box anew, around the object's outline or, where that is not known,
+    around the box as it first was. Each task then fits its landmarks to it.
+    """
 
     def __init__(
         self,
@@ -23,10 +29,13 @@ class LandmarkBoxes(HorizontalBoxes):
         landmarks: dict[str, Tensor],
         mirror_orders: dict[str, list[int] | None],
         attributes: dict[str, Tensor] | None = None,
+        outlines: Sequence[Outline] | None = None,
     ) -> None:
         super().__init__(boxes, dtype=torch.float32)
         self.landmarks, self.mirror_orders = landmarks, mirror_orders
         self.attributes = attributes or {}  # other labels, by object
+        self._outlines = None if outlines is None else CarriedOutlines.of(outlines)
+        self._is_turned = False
 
     def _mapped(self, change: Callable[[Tensor], Tensor]) -> "LandmarkBoxes":
         mapped = copy.copy(self)
@@ -37,7 +46,9 @@ class LandmarkBoxes(HorizontalBoxes):
 
     def __getitem__(self, index: Any) -> "LandmarkBoxes":
         rows = torch.arange(len(self))[index].reshape(-1)
-        return self._mapped(lambda tensor: tensor[rows])
+        chosen = self._mapped(lambda tensor: tensor[rows])
+        chosen._outlines = self._outlines and self._outlines.select(rows.tolist())
+        return chosen
 
     def clone(self) -> "LandmarkBoxes":
         return self._mapped(Tensor.clone)
@@ -47,6 +58,12 @@ class LandmarkBoxes(HorizontalBoxes):
 
     def to(self, *args: Any, **kwargs: Any) -> "LandmarkBoxes":
         return self._mapped(lambda tensor: tensor.to(*args, **kwargs))
+
+    def without_outlines(self) -> "LandmarkBoxes":
+        """For the end of a pipeline, since no model reads them."""
+        bare = copy.copy(self)
+        bare._outlines, bare._is_turned = None, False
+        return bare
 
     @classmethod
     def cat(cls, box_list: Sequence["LandmarkBoxes"], dim: int = 0) -> "LandmarkBoxes":
@@ -59,55 +76,72 @@ class LandmarkBoxes(HorizontalBoxes):
             for kind in ("landmarks", "attributes")
         )
         boxes = torch.cat([boxes.tensor for boxes in box_list])
-        return cls(boxes, landmarks, first.mirror_orders, attributes)
+        joined = cls(boxes, landmarks, first.mirror_orders, attributes)
+        if any(boxes._outlines for boxes in box_list):
+            joined._outlines = CarriedOutlines.cat([boxes._carried() for boxes in box_list])
+            joined._is_turned = any(boxes._is_turned for boxes in box_list)
+        return joined
 
     def rescale_(self, scale_factor: Sequence[float]) -> None:
+        self._follow(affine.scaling(scale_factor))
         super().rescale_(scale_factor)
-        for labels in self.landmarks.values():
-            labels[..., :2] *= labels.new_tensor(scale_factor)
 
     def translate_(self, distances: Sequence[float]) -> None:
+        self._follow(affine.translation(distances))
         super().translate_(distances)
-        for labels in self.landmarks.values():
-            labels[..., :2] += labels.new_tensor(distances)
-
-    def clip_(self, img_shape: Sequence[int]) -> None:
-        """An outline is cut off at the edge, with its box. A keypoint beyond it is flagged -1."""
-        super().clip_(img_shape)
-        for name, labels in self.landmarks.items():
-            inside = labels[..., :2].clamp(min=0).minimum(labels.new_tensor(img_shape[1::-1]))
-            if name == "keypoints":
-                is_lost = ((inside - labels[..., :2]).abs() >= 0.5).any(-1)
-                labels[..., 2] = torch.where(is_lost, -labels[..., 2].abs(), labels[..., 2])
-            labels[..., :2] = inside
 
     def flip_(self, img_shape: Sequence[int], direction: str = "horizontal") -> None:
+        self._follow(affine.mirroring(img_shape[1::-1], direction))
         super().flip_(img_shape, direction)
-        for axis in MIRRORED_AXES[direction]:
-            for name, labels in self.landmarks.items():
-                order = self.mirror_orders[name]
-                if order is None:
-                    raise UserError(
-                        "Keypoints cannot be mirrored without the skeleton's flip_pairs."
-                    )
-                labels[..., axis] = img_shape[1 - axis] - labels[..., axis]
-                labels = labels[:, order]
-                # Any mirror swaps left and right. Upside down, an outline also starts elsewhere.
-                self.landmarks[name] = (
-                    labels if axis == 0 or name == "keypoints" else _from_top(name, labels)
-                )
 
-    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise UserError("Landmarks follow only resizing, cropping, shifting and flips.")
+    def rotate_(self, center: Sequence[float], angle: float) -> None:
+        self.project_(affine.rotation(center, angle))
 
-    rotate_ = project_ = resize_ = _refuse
+    def project_(self, homography_matrix: Tensor | np.ndarray) -> None:
+        matrix = np.asarray(homography_matrix, np.float64)
+        if not affine.is_affine(matrix):
+            raise UserError("Landmarks follow any affine map, but not a change of perspective.")
+        if affine.keeps_boxes(matrix):
+            self._follow(matrix)
+            super().project_(matrix)
+        else:
+            self._outlines, self._is_turned = self._carried().within(self.numpy()), True
+            self._follow(matrix)
+            self._fit_to_outlines(list(range(len(self))))
 
+    def clip_(self, img_shape: Sequence[int]) -> None:
+        """An upright box is only clamped, as in MMDetection. A turned one stays tight."""
+        whole = self.tensor.clone() if self._is_turned else None
+        super().clip_(img_shape)
+        if whole is not None and (cut := (whole != self.tensor).any(1).nonzero()[:, 0].tolist()):
+            self._outlines = self._carried().within(self.numpy())
+            self._fit_to_outlines(cut)
+            super().clip_(img_shape)  # an outline may keep a slight overhang
+        for name, labels in self.landmarks.items():
+            inside = labels[..., :2].clamp(min=0).minimum(labels.new_tensor(img_shape[1::-1]))
+            task_of_landmarks(name).clip_(labels, inside)
 
-def _from_top(name: str, labels: Tensor) -> Tensor:
-    if name == "extremes":
-        return labels.roll(2, 1)
-    box = bounds(labels[..., :2])
-    top_middle = torch.stack([box_centers(box)[:, 0], box[:, 1]], 1)
-    start = (labels[..., :2] - top_middle[:, None]).norm(dim=2).argmin(1, keepdim=True)
-    order = (start + torch.arange(labels.shape[1])) % labels.shape[1]
-    return labels.take_along_dim(order[..., None], 1)
+    def resize_(self, scale_factor: Sequence[float]) -> NoReturn:
+        raise UserError("Landmarks move with the image, so their boxes cannot be resized alone.")
+
+    def _follow(self, matrix: np.ndarray) -> None:
+        """Moves all that rides on the boxes."""
+        self._outlines = self._outlines and self._outlines.moved(matrix)
+        for name, labels in self.landmarks.items():
+            labels[..., :2] = affine.mapped(labels[..., :2], matrix)
+            order = self.mirror_orders.get(name)
+            self.landmarks[name] = task_of_landmarks(name).reordered(labels, matrix, order)
+
+    def _carried(self) -> CarriedOutlines:
+        return self._outlines or CarriedOutlines.of([()] * len(self))
+
+    def _fit_to_outlines(self, rows: list[int]) -> None:
+        chosen = self._carried().select(rows)
+        outlines = chosen.placed()
+        boxes = self.tensor[rows] = torch.from_numpy(outline_bounds(outlines))
+        known = [
+            parts if is_known else ()
+            for parts, is_known in zip(outlines, chosen.is_known, strict=True)
+        ]
+        for name, labels in self.landmarks.items():
+            labels[rows] = task_of_landmarks(name).fitted(labels[rows], boxes, known)

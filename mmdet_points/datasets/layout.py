@@ -43,7 +43,7 @@ def find_annotations(data: str | Path, split: str) -> Source:
     if data.is_file():
         return _beside(data, split)
     if not data.is_dir():
-        raise UserError(f"--data {data} is not a folder or a file.")
+        raise UserError(f"`data` {data} is not a folder or a file.")
     files = _annotation_files(data)
     unsplit = [file for file in files if not split_of(file.relative_to(data))]
     for wanted in (split, "train") if split == "val" else (split,):
@@ -53,7 +53,7 @@ def find_annotations(data: str | Path, split: str) -> Source:
     names = ", ".join(str(file.relative_to(data)) for file in files[:10])
     raise UserError(
         f"{data} has no {split} annotations. It has {names or 'no COCO JSON or KITTI labels'}. "
-        "Name the file itself after --data."
+        "Pass the file itself as `data`."
     )
 
 
@@ -110,10 +110,10 @@ def _chosen(files: list[Path], root: Path, split: str) -> Source:
     preferred = [file for file in files if file.name.startswith("instances") or file.stem == split]
     preferred = preferred or [file for file in files if is_kitti(file) and file.is_dir()] or files
     if len(preferred) > 1:
-        flag = "--val-data" if split == "val" else "--data"
+        keyword = "val_data" if split == "val" else "data"
         names = ", ".join(str(file.relative_to(root)) for file in preferred[:10])
         raise UserError(
-            f"{root} has several {split} annotation files: {names}. Choose with {flag} FILE."
+            f"{root} has several {split} annotation files: {names}. Pass one as `{keyword}`."
         )
     return _with_keypoints(preferred[0])
 
@@ -148,7 +148,7 @@ def _beside(file: Path, split: str) -> Source:
                     return _with_keypoints(sibling)
     if split not in ("train", "val") and not _mentions(Path(file.parent.name, file.name), split):
         raise UserError(
-            f"{file} is not the {split} split, nor beside it. Leave --split out to read it."
+            f"{file} is not the {split} split, nor beside it. Leave `split` out to read it."
         )
     return _with_keypoints(file)
 
@@ -175,13 +175,13 @@ def find_images(annotations: Annotations, data: str | Path) -> Path:
     if not ranked:
         raise UserError(
             f"None of the images of {annotations.path}, such as {names[0]}, is under {root}. "
-            "Pass --images DIR."
+            "Pass their folder as `images`."
         )
     best, *rivals = ranked[max(ranked)].values()
     if rivals:
         raise UserError(
             f"The images of {annotations.path} could be those in {best} or in {rivals[0]}. "
-            "Choose with --images DIR."
+            "Pass one as `images`."
         )
     return best
 

@@ -4,18 +4,25 @@ import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from mmengine.logging import print_log
 
 from ..errors import UserError
+from ..geometry.boxes import pairwise_iou
 from ..geometry.landmarks import Skeleton
-from .masks import Mask
+from ..geometry.masks import Mask, outlines_of
+from ..geometry.outlines import Outline, outline_bounds
+from ..tasks import BOXES, TASKS, task_named
 from .problems import Problems
 
 Id = int | str
+_AGREEMENT = 0.7  # the least IoU of an annotated box and the bounds of its mask
 
 
 class Image(NamedTuple):
@@ -47,17 +54,31 @@ class Annotations:
     @property
     def labelled(self) -> set[str]:
         """The tasks that the file has labels for."""
-        counts = dict(bbox=len(self.xywh), segm=len(self.masks), keypoints=len(self.keypoints))
-        return {task for task, count in counts.items() if count}
+        return {name for name, task in TASKS.items() if task.labelled(self)}
+
+    @property
+    def has_cameras(self) -> bool:
+        return False
+
+    @cached_property
+    def outlines(self) -> dict[int, Outline]:
+        """Of the objects that have a mask and are no crowd."""
+        masks = ((index, mask) for index, mask in self.masks.items() if not self.crowds[index])
+        return {index: parts for index, mask in masks if (parts := outlines_of(mask))}
+
+    @cached_property
+    def fitting_outlines(self) -> dict[int, Outline]:
+        """The outlines that agree with their boxes."""
+        rows = list(self.outlines)
+        boxes = torch.from_numpy(self.boxes()[rows]).float()
+        around = torch.from_numpy(outline_bounds(list(self.outlines.values())))
+        fits = pairwise_iou(boxes[:, None], around[:, None]).flatten() >= _AGREEMENT
+        return {row: self.outlines[row] for row in compress(rows, fits.tolist())}
 
     def summary(self) -> str:
         classes = self.default_classes()
-        counts = {
-            "images": len(self.images),
-            "objects": len(self.xywh),
-            "masks": len(self.masks),
-            "poses": len(self.keypoints),
-        }
+        counts = dict(images=len(self.images), objects=len(self.xywh))
+        counts |= {t.noun: len(t.labelled(self)) for t in TASKS.values() if t.has_own_labels}
         listed = ", ".join(f"{count} {kind}" for kind, count in counts.items() if count)
         names = ", ".join(classes[:8]) + (", ..." if len(classes) > 8 else "")
         return f"{self.path}: {listed}, {len(classes)} classes ({names})"
@@ -92,14 +113,14 @@ class Annotations:
             )
         return self.skeleton["joints"]
 
-    def objects_an_image(self, task: str = "bbox") -> np.ndarray:
+    def objects_an_image(self, task: str = BOXES.name) -> np.ndarray:
         """How many there are to detect in each image."""
-        rows = list(self.keypoints) if task == "keypoints" else slice(None)
+        rows = task_named(task).to_detect(self)
         return np.bincount(self.image_indices[rows][~self.crowds[rows]], minlength=len(self.images))
 
-    def detection_limit(self, task: str = "bbox") -> int:
+    def detection_limit(self, task: str = BOXES.name) -> int:
         """COCO's limit for an image, or for denser data one that leaves room for mistakes."""
-        usual = 20 if task == "keypoints" else 100
+        usual = task_named(task).max_detections
         most = int(self.objects_an_image(task).max(initial=0))
         return usual if most <= usual else usual * math.ceil(1.5 * most / usual)
 

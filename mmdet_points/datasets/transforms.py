@@ -8,6 +8,7 @@ from mmdet.datasets.transforms import LoadAnnotations, PackDetInputs, Resize
 from mmdet.registry import TRANSFORMS
 
 from ..errors import UserError
+from ..geometry.views import META_KEYS
 from .camera_boxes import CameraBoxes
 from .landmark_boxes import LandmarkBoxes
 
@@ -27,8 +28,10 @@ class LoadLandmarks(LoadAnnotations):
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         results = super().transform(results)
         labels = {name: torch.tensor(values) for name, values in results["landmarks"].items()}
-        boxes = results["gt_bboxes"].tensor
-        results["gt_bboxes"] = LandmarkBoxes(boxes, labels, results["mirror_orders"])
+        boxes, outlines = results["gt_bboxes"].tensor, results.pop("outlines", None)
+        results["gt_bboxes"] = LandmarkBoxes(
+            boxes, labels, results["mirror_orders"], None, outlines
+        )
         return results
 
 
@@ -69,21 +72,23 @@ class Zoom(BaseTransform):
 
 @TRANSFORMS.register_module()
 class PackPointInputs(PackDetInputs):
-    """Stock's, but the pixels stay channels-last in memory, which spares copying them twice."""
+    """`PackDetInputs` with the affine map. Pixels stay channels-last, which spares two copies."""
 
     def __init__(self, meta_keys: Sequence[str] = ()) -> None:
         super().__init__()
-        self.meta_keys: Sequence[str] = (*self.meta_keys, "border", "zoom", "camera", *meta_keys)
+        self.meta_keys: Sequence[str] = (*self.meta_keys, *META_KEYS, "zoom", "camera", *meta_keys)
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         image = results["img"] if results["img"].flags.c_contiguous else results["img"].copy()
-        packed = super().transform({key: v for key, v in results.items() if key != "img"})
-        return dict(packed, inputs=torch.from_numpy(image).permute(2, 0, 1))
+        rest = {key: value for key, value in results.items() if key != "img"}
+        if isinstance(boxes := rest.get("gt_bboxes"), LandmarkBoxes):
+            rest["gt_bboxes"] = boxes.without_outlines()
+        return dict(super().transform(rest), inputs=torch.from_numpy(image).permute(2, 0, 1))
 
 
 @TRANSFORMS.register_module()
 class ZoomViews(TestTimeAug):
-    """The views for `--tta` of a model that mirrors by itself: a `Zoom` for each factor."""
+    """The views for `tta` of a model that mirrors by itself: a `Zoom` for each factor."""
 
     def __init__(
         self,
@@ -99,7 +104,7 @@ class ZoomViews(TestTimeAug):
 
 @TRANSFORMS.register_module()
 class FlipAndScaleViews(TestTimeAug):
-    """The views for `--tta`: the image fitted into each scale, as it is and mirrored.
+    """The views for `tta`: the image fitted into each scale, as it is and mirrored.
 
     Args:
         size_ranges: For each scale, the least and greatest sqrt(area) that its boxes may have,

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 
 from ..datasets import Annotations
-from ..datasets.landmarks import landmarks_of
-from ..datasets.masks import rle_of
+from ..geometry.masks import rle_of
+from ..tasks import KEYPOINTS, MASKS
 from .results import Result
 from .scoring import Scores, Shapes, score
 
 
 def contour_bound(annotations: Annotations, shapes: Shapes, count: int) -> Scores:
     """The mask scores of a model that predicts each object's `count` contour points exactly."""
-    contours = landmarks_of(annotations, ["segm"], count)["contours"][..., :2]
+    contours = MASKS.landmarks_of(annotations, count, annotations)[..., :2]
     results = [
         dict(result, segmentation=rle_of([contours[index]], shapes[result["image_id"]]))
         for index, result in _perfect(annotations, annotations.masks)
     ]
-    return score("segm", annotations, annotations.classes, results, shapes)
+    return score(MASKS.name, annotations, annotations.classes, results, shapes)
 
 
 def keypoint_bound(
@@ -33,7 +33,7 @@ def keypoint_bound(
         )
         for index, result in _perfect(annotations, annotations.keypoints)
     ]
-    return score("keypoints", annotations, annotations.classes, results, shapes, sigmas)
+    return score(KEYPOINTS.name, annotations, annotations.classes, results, shapes, sigmas)
 
 
 def _perfect(annotations: Annotations, labelled: Mapping[int, Any]) -> list[tuple[int, Result]]:

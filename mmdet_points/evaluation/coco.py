@@ -4,18 +4,20 @@ from pathlib import Path
 from typing import Any
 
 from mmdet.registry import METRICS
-from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 
 from ..datasets import read_annotations
 from ..errors import UserError
 from ..geometry.landmarks import sigmas_of
+from ..stack.outputs import own_output, require_writable
+from ..tasks import BOXES, TASKS, task_named
 from .results import Result, results_of
 from .scoring import score
+from .tabled import TabledMetric
 
 
 @METRICS.register_module()
-class PointCocoMetric(BaseMetric):
+class PointCocoMetric(TabledMetric):
     """COCO's box, mask and keypoint scores, unrounded, each on the images that its file covers.
 
     Args:
@@ -33,7 +35,7 @@ class PointCocoMetric(BaseMetric):
     def __init__(
         self,
         ann_file: str,
-        predicted: Sequence[str] = ("bbox",),
+        predicted: Sequence[str] = (BOXES.name,),
         metric: str | Sequence[str] | None = None,
         keypoint_file: str | None = None,
         keypoint_min_area: float = 0,
@@ -41,31 +43,35 @@ class PointCocoMetric(BaseMetric):
         json_file: str | None = None,
         **base: Any,
     ) -> None:
-        super().__init__(**base)
+        super().__init__(classwise, **base)
         self.keypoint_min_area = keypoint_min_area
-        self.classwise, self.json_file = classwise, json_file
         asked = list(dict.fromkeys([metric] if isinstance(metric, str) else metric or predicted))
         if impossible := [task for task in asked if task not in predicted]:
             raise UserError(
                 f"Cannot evaluate {' '.join(impossible)}: "
                 f"this model gives only {' '.join(predicted)}."
             )
-        self.main = read_annotations(ann_file, set(asked) - {"bbox"})
+        if unscored := [task for task in asked if task_named(task).iou_type is None]:
+            raise UserError(f"COCO has no score for {' '.join(unscored)}. Use PointKittiMetric.")
+        self.main = read_annotations(ann_file, [t for t in asked if TASKS[t].has_own_labels])
         self.files = dict.fromkeys(asked, self.main)
-        if keypoint_file and "keypoints" in asked:
-            self.files["keypoints"] = read_annotations(keypoint_file, ["keypoints"])
+        for task in asked:
+            if keypoint_file and TASKS[task].has_skeleton:
+                self.files[task] = read_annotations(keypoint_file, [task])
         self.scored = [task for task in asked if task in self.files[task].labelled]
         unlabelled = [task for task in asked if task not in self.scored]
         if unlabelled and (metric or not self.scored) and not json_file:
             raise UserError(
                 f"{ann_file} has no labels for {' '.join(unlabelled)}. "
-                "To write the results without scoring them, pass --out FILE.json."
+                "To write the results without scoring them, pass a JSON file as `out`."
             )
         self.tasks = asked if json_file else self.scored
+        self.result_files = _result_files(Path(json_file), asked) if json_file else {}
+        inputs = [Path(file) for file in (ann_file, keypoint_file) if file]
+        require_writable(self.result_files.values(), inputs)
 
-    @property
-    def _skeleton(self) -> Any:
-        return self.dataset_meta.get("skeleton") or self.files["keypoints"].skeleton
+    def _skeleton(self, task: str) -> Any:
+        return self.dataset_meta.get("skeleton") or self.files[task].skeleton
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         for sample in data_samples:
@@ -73,9 +79,9 @@ class PointCocoMetric(BaseMetric):
             self.results.append((sample["img_id"], tuple(sample["ori_shape"][:2]), by_task))
 
     def _results(self, sample: dict[str, Any], task: str) -> list[Result]:
-        if task != "keypoints":
+        if not TASKS[task].has_skeleton:
             return results_of(sample, task)
-        classes, jointed = self.dataset_meta["classes"], self._skeleton["classes"]
+        classes, jointed = self.dataset_meta["classes"], self._skeleton(task)["classes"]
         results = results_of(sample, task, self.keypoint_min_area)
         return [result for result in results if classes[result["label"]] in jointed]
 
@@ -89,19 +95,19 @@ class PointCocoMetric(BaseMetric):
         return shapes
 
     def compute_metrics(self, results: list[tuple[Any, ...]]) -> dict[str, float]:
-        metrics, shapes = {}, self.shapes_of(results)
+        metrics, tables, shapes = {}, [], self.shapes_of(results)
         for task in self.tasks:
             found = [result for _, _, by_task in results for result in by_task[task]]
-            if self.json_file:
-                self._write(Path(self.json_file), task, found)
+            if task in self.result_files:
+                self._write(self.result_files[task], task, found)
             if task in self.scored:
-                sigmas = sigmas_of(self._skeleton) if task == "keypoints" else ()
+                sigmas = sigmas_of(self._skeleton(task)) if TASKS[task].has_skeleton else ()
                 scores = score(
                     task, self.files[task], self.dataset_meta["classes"], found, shapes, sigmas
                 )
                 metrics.update({f"{task}_{name}": value for name, value in scores.summary.items()})
-                if self.classwise:
-                    print_log(f"\n{scores.table(task)}", "current")
+                tables.append(scores.table(task))
+        self.keep_tables(tables)
         return metrics
 
     def _write(self, path: Path, task: str, results: list[Result]) -> None:
@@ -113,11 +119,14 @@ class PointCocoMetric(BaseMetric):
             name = self.dataset_meta["classes"][record.pop("label")]
             if name in ids:
                 records.append(dict(record, category_id=ids[name]))
-        path = path.with_suffix(f".{task}.json") if len(self.tasks) > 1 else path
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(records))
+        with own_output(path) as partial:
+            partial.write_text(json.dumps(records))
         left_out = len(results) - len(records)
         note = (
             f", less {left_out} of classes that {self.main.path} does not list" if left_out else ""
         )
         print_log(f"Wrote {len(records)} {task} results to {path}{note}.", "current")
+
+
+def _result_files(path: Path, tasks: Sequence[str]) -> dict[str, Path]:
+    return {task: path.with_suffix(f".{task}.json") if len(tasks) > 1 else path for task in tasks}

@@ -1,9 +1,9 @@
 from typing import Any
 
 from mmdet.registry import METRICS
-from mmengine.logging import print_log
 from terminaltables import AsciiTable
 
+from ..tasks import BOXES
 from .coco import PointCocoMetric
 from .scoring import false_discovery
 
@@ -16,14 +16,13 @@ class FalseDiscoveryMetric(PointCocoMetric):
     """
 
     def __init__(self, ann_file: str, **base: Any) -> None:
-        super().__init__(ann_file, metric="bbox", **base)
+        super().__init__(ann_file, metric=BOXES.name, **base)
 
     def compute_metrics(self, results: list[tuple[Any, ...]]) -> dict[str, float]:
-        found = [result for _, _, by_task in results for result in by_task["bbox"]]
+        found = [result for _, _, by_task in results for result in by_task[BOXES.name]]
         rates = false_discovery(
             self.main, self.dataset_meta["classes"], found, self.shapes_of(results)
         )
-        if self.classwise:
-            cells = ["-" if rate < 0 else f"{100 * rate:.1f}%" for rate in rates.values()]
-            print_log(f"\n{AsciiTable([list(rates), cells]).table}", "current")
+        cells = ["-" if rate < 0 else f"{100 * rate:.1f}%" for rate in rates.values()]
+        self.keep_tables([AsciiTable([list(rates), cells]).table])
         return rates

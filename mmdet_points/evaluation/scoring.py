@@ -11,22 +11,11 @@ import numpy as np
 from terminaltables import AsciiTable
 
 from ..datasets import Annotations
-from ..datasets.masks import rle_of
-from ..geometry.outlines import box_polygon
+from ..tasks import BOXES, TASKS
 from .results import Result
 
 Shapes = Mapping[Any, Sequence[int]]
 """The height and width of each image that is scored, by its id."""
-
-# In the order of COCO's summaries, with mmdet's names.
-_AREA_STATISTICS = (
-    *("mAP", "mAP_50", "mAP_75", "mAP_s", "mAP_m", "mAP_l"),
-    *("AR@1", "AR@10", "AR@{}", "AR_s", "AR_m", "AR_l"),
-)
-_KEYPOINT_STATISTICS = (
-    *("mAP", "mAP_50", "mAP_75", "mAP_m", "mAP_l"),
-    *("AR@{}", "AR_50", "AR_75", "AR_m", "AR_l"),
-)
 
 
 class Scores(NamedTuple):
@@ -34,7 +23,7 @@ class Scores(NamedTuple):
     by_class: dict[str, tuple[float, ...]]  # AP, AP50 and AP75 of the classes that have objects
 
     def table(self, title: str) -> str:
-        overall = tuple(self.summary[name] for name in _AREA_STATISTICS[:3])
+        overall = tuple(self.summary[name] for name in ("mAP", "mAP_50", "mAP_75"))
         rows = [*self.by_class.items(), ("all", overall)]
         cells = [[name, *(f"{value:.3f}" for value in values)] for name, values in rows]
         table = AsciiTable([[title, "AP", "AP50", "AP75"], *cells])
@@ -53,7 +42,7 @@ def score(
 ) -> Scores:
     """Scores the images that both the file and `shapes` list."""
     evaluation = _evaluation(task, annotations, classes, results, shapes)
-    if task == "keypoints":
+    if TASKS[task].has_skeleton:
         evaluation.params.kpt_oks_sigmas = list(sigmas)
     evaluation.evaluate()
     evaluation.accumulate()
@@ -61,7 +50,7 @@ def score(
         warnings.filterwarnings("ignore", "hotcoco: .* differ")
         evaluation.summarize()
 
-    names = _KEYPOINT_STATISTICS if task == "keypoints" else _AREA_STATISTICS
+    names = TASKS[task].statistics
     limit = annotations.detection_limit(task)
     # Thresholds, recalls, classes, areas, limits: all areas, and the most detections.
     by_threshold = np.asarray(evaluation.eval["precision"])[..., 0, -1].mean(1).T
@@ -83,7 +72,7 @@ def false_discovery(
     shapes: Shapes,
 ) -> dict[str, float]:
     """Shares from 0 to 1, or -1 where there are no such objects."""
-    evaluation = _evaluation("bbox", annotations, classes, results, shapes)
+    evaluation = _evaluation(BOXES.name, annotations, classes, results, shapes)
     evaluation.params.iou_thrs = [step / 20 for step in range(1, 11)]
     evaluation.evaluate()
     evaluation.accumulate()
@@ -120,7 +109,9 @@ def _evaluation(
     images = [dict(id=number_of[i], height=shapes[i][0], width=shapes[i][1]) for i in ids]
     categories = [dict(id=number, name=name) for number, name in enumerate(classes, 1)]
     truth = hotcoco.COCO(dict(images=images, annotations=objects, categories=categories))
-    evaluation: Any = hotcoco.COCOeval(truth, truth.load_res(numbered(results)), task)
+    evaluation: Any = hotcoco.COCOeval(
+        truth, truth.load_res(numbered(results)), TASKS[task].iou_type
+    )
     evaluation.params.max_dets = [
         *evaluation.params.max_dets[:-1],
         annotations.detection_limit(task),
@@ -134,8 +125,7 @@ def _objects(
     classes: Sequence[str],
     shapes: Shapes,
 ) -> list[Result]:
-    """An object without the task's labels is ignored: detecting it is neither right nor wrong."""
-    objects, boxes = [], annotations.boxes()
+    objects = []
     for index, label in enumerate(annotations.labels_for(classes).tolist()):
         image_id = annotations.images[annotations.image_indices[index]].id
         if label < 0 or image_id not in shapes:
@@ -148,14 +138,5 @@ def _objects(
             area=float(annotations.areas[index]),
             iscrowd=int(annotations.crowds[index]),
         )
-        if task == "segm":
-            mask = annotations.masks.get(index)
-            record["segmentation"] = rle_of(mask or [box_polygon(boxes[index])], shapes[image_id])
-            record["iscrowd"] = record["iscrowd"] or int(mask is None)
-        elif task == "keypoints":
-            points = annotations.keypoints.get(index, np.zeros((len(annotations.joints()), 3)))
-            record.update(
-                keypoints=points.ravel().tolist(), num_keypoints=int((points[:, 2] > 0).sum())
-            )
-        objects.append(record)
+        objects.append(record | TASKS[task].coco_truth(annotations, index, shapes[image_id]))
     return objects

@@ -25,6 +25,17 @@ def box_corners(boxes: Tensor) -> Tensor:
     return boxes.unflatten(-1, (2, 2))
 
 
+def box_ring(boxes: Tensor) -> Tensor:
+    """(..., 4, 2): all four corners, clockwise on the screen from the top left."""
+    x1, y1, x2, y2 = boxes.unbind(-1)
+    return torch.stack([x1, y1, x2, y1, x2, y2, x1, y2], -1).unflatten(-1, (4, 2))
+
+
+def clamp_within(points: Tensor, boxes: Tensor) -> Tensor:
+    """(..., K, 2) points, each set within its own box."""
+    return points.clamp(boxes[..., None, :2], boxes[..., None, 2:])
+
+
 def clamp_to(points: Tensor, width: float, height: float) -> Tensor:
     """Points or boxes, from zero to these limits."""
     x, y = points.unflatten(-1, (-1, 2)).unbind(-1)

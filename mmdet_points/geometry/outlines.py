@@ -4,10 +4,15 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
+import shapely
 
 _FLAT_SIDE = 0.02  # vertices this near to an extreme, as a share of the extent, form its side
 _DENSITY = 10  # a contour is every tenth point of a denser one
 _MIN_PART_AREA = 5
+_OVERHANG = 0.5  # in pixels: tools round a box and its polygon differently
+
+Outline = Sequence[np.ndarray]
+"""An object's parts, each a ring of (n, 2) points. Without any, its shape is not known."""
 
 
 def trace_mask(mask: np.ndarray) -> list[np.ndarray]:
@@ -33,7 +38,34 @@ def signed_area(ring: np.ndarray) -> float:
     return float(ring[:, 0] @ following[:, 1] - following[:, 0] @ ring[:, 1]) / 2
 
 
-def extreme_points(parts: Sequence[np.ndarray]) -> np.ndarray:
+def outline_bounds(outlines: Sequence[Outline]) -> np.ndarray:
+    """(N, 4) boxes. That of an outline without parts is all zeros."""
+    counts = np.array([sum(map(len, parts)) for parts in outlines], np.int64)
+    boxes = np.zeros((len(outlines), 4), np.float32)
+    if counts.any():
+        points = np.concatenate([part for parts in outlines for part in parts])
+        starts = (counts.cumsum() - counts)[counts > 0]
+        boxes[counts > 0] = np.hstack(
+            [f.reduceat(points, starts) for f in (np.minimum, np.maximum)]
+        )
+    return boxes
+
+
+def cut_to(parts: Outline, box: np.ndarray) -> Outline:
+    """What is left of an outline within a box. A part may fall into several, or into none."""
+    left: list[np.ndarray] = []
+    for part in parts:
+        if (part >= box[:2] - _OVERHANG).all() and (part <= box[2:] + _OVERHANG).all():
+            left.append(part)
+        elif len(part) >= 3 and (box[:2] < box[2:]).all():
+            # Polygons that people have drawn often cross themselves.
+            region = shapely.make_valid(shapely.Polygon(part)) & shapely.box(*box)
+            pieces = (piece for piece in shapely.get_parts(region) if piece.area)
+            left += [shapely.get_coordinates(piece.exterior)[:-1] for piece in pieces]
+    return left
+
+
+def extreme_points(parts: Outline) -> np.ndarray:
     """(4, 2): top, left, bottom and right. On a flat side, the point is the side's middle."""
     extents = np.ptp(np.concatenate(parts), axis=0) + 1
     points = np.empty((4, 2))
@@ -49,9 +81,7 @@ def extreme_points(parts: Sequence[np.ndarray]) -> np.ndarray:
     return points
 
 
-def contour(
-    parts: Sequence[np.ndarray], box: Sequence[float], count: int, traced: bool
-) -> np.ndarray:
+def contour(parts: Outline, box: Sequence[float], count: int, traced: bool) -> np.ndarray:
     """(count, 2): points around the largest part, anticlockwise on the screen from the top middle.
 
     A `traced` outline is a staircase, whose many equal edges would defeat the rounding and the

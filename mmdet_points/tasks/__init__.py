@@ -1,21 +1,21 @@
-"""What a model can be taught of an object: its box, its mask, its pose and its 3D box."""
+"""What is labelled and predicted of an object: its box, its mask, its pose and its 3D box.
 
-from collections.abc import Mapping
-from typing import NamedTuple
+A task says what its labels are, how an affine map moves them, and how they are scored, written and
+drawn. Other layers ask it, and never branch on its name.
+"""
 
+from .base import Task
+from .records import records_of
+from .registry import BOXES, CUBOIDS, KEYPOINTS, MASKS, TASKS, task_named, task_of_landmarks
 
-class Task(NamedTuple):
-    name: str
-    landmarks: str | None
-    has_skeleton: bool = False
-
-
-TASKS: Mapping[str, Task] = {
-    task.name: task
-    for task in (
-        Task("bbox", "extremes"),
-        Task("segm", "contours"),
-        Task("keypoints", "keypoints", has_skeleton=True),
-        Task("cuboids", None),
-    )
-}
+__all__ = [
+    "BOXES",
+    "CUBOIDS",
+    "KEYPOINTS",
+    "MASKS",
+    "TASKS",
+    "Task",
+    "records_of",
+    "task_named",
+    "task_of_landmarks",
+]

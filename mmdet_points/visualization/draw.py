@@ -7,29 +7,21 @@ import numpy as np
 import torch
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
-from torch import Tensor
 
 from ..datasets.pixels import read_image
+from ..geometry.affine import for_opencv, scaling
 from ..geometry.landmarks import Skeleton
 from ..geometry.views import View
 from ..models.detections import confident
-from .shapes import (
-    BASE_SIDE,
-    BLACK,
-    WHITE,
-    class_color,
-    draw_dots,
-    draw_lines,
-    draw_outline,
-    line_width,
-    tint,
-)
-from .space import birds_eye_view, draw_cuboid
+from ..models.ground_truth import GroundTruth
+from ..tasks import TASKS, task_of_landmarks
+from .pen import PicturePen
+from .shapes import BASE_SIDE, class_color, line_width
+from .space import birds_eye_view
 from .text import legible_name, write
 
 MIN_SCORE = 0.3
 _GLOWS = dict(top_left=(0, 255, 0), bottom_right=(255, 128, 0), center=(0, 0, 255))
-_POINTS = ("contours", "keypoints", "extremes", "points", "origins")
 
 
 def draw_scored(
@@ -50,9 +42,22 @@ def draw_prediction(
     picture = draw_objects(
         image, shown, meta["classes"], meta.get("skeleton"), sample.get("camera")
     )
-    if "cuboids" not in shown:
-        return picture
-    return np.hstack([picture, birds_eye_view(shown.cuboids, shown.labels, len(picture))])
+    footprints = (task.footprints(dict(shown.items())) for task in TASKS.values())
+    from_above = [
+        birds_eye_view(f, shown.labels, len(picture)) for f in footprints if f is not None
+    ]
+    return np.hstack([picture, *from_above]) if from_above else picture
+
+
+def draw_truth(
+    image: np.ndarray, truth: GroundTruth, count: int, meta: Mapping[str, Any]
+) -> np.ndarray:
+    """The first `count` objects of a batch of one image. `meta` has `classes` and `skeleton`."""
+    fields = dict(truth.attributes, bboxes=truth.boxes, labels=truth.labels)
+    fields |= {name: task_of_landmarks(name).shown(v) for name, v in truth.landmarks.items()}
+    objects = InstanceData(**{name: values[0, :count] for name, values in fields.items()})
+    camera = fields["cameras"][0, 0].numpy() if "cameras" in fields else None
+    return draw_objects(image, objects, meta["classes"], meta.get("skeleton"), camera)
 
 
 def draw_objects(
@@ -66,17 +71,14 @@ def draw_objects(
     zoom = math.ceil(BASE_SIDE / max(image.shape[:2]))
     picture = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
     labels, boxes = objects.labels.tolist(), objects.bboxes * zoom
+    projection = None if camera is None else torch.tensor(np.asarray(camera)).float()
     for index, label in reversed(list(enumerate(labels))):
-        color = class_color(label)
-        if camera is not None and "cuboids" in objects:
-            zoomed = torch.tensor(np.asarray(camera) * [[zoom], [zoom], [1]]).float()
-            draw_cuboid(picture, objects.cuboids[index], zoomed, color)
-        else:
-            ring = boxes[index, torch.tensor([[0, 1], [2, 1], [2, 3], [0, 3]])]
-            draw_outline(picture, ring, color, 1 if "contours" in objects else 2)
-        points = {name: objects[name][index] * zoom for name in _POINTS if name in objects}
-        is_jointed = skeleton and classes[label] in skeleton["classes"]
-        _draw_points(picture, points, skeleton if is_jointed else None, color)
+        joints = skeleton if skeleton and classes[label] in skeleton["classes"] else None
+        pen = PicturePen(picture, zoom, class_color(label), joints, projection)
+        fields = {name: values[index] for name, values in objects.items()}
+        drawn = [task for task in TASKS.values() if task.is_drawn(fields, pen)]
+        for task in drawn:
+            task.draw(fields, pen, drawn)
     for index, label in reversed(list(enumerate(labels))):
         words = [legible_name(classes[label], label)]
         words += [f" {objects.scores[index]:.2f}"] if "scores" in objects else []
@@ -85,41 +87,13 @@ def draw_objects(
     return picture
 
 
-def _draw_points(
-    picture: np.ndarray,
-    points: dict[str, Tensor],
-    skeleton: Skeleton | None,
-    color: tuple[int, ...],
-) -> None:
-    """Vectors and learned points show only where no mask or pose would be cluttered by them."""
-    if "contours" in points:
-        tint(picture, points["contours"], color)
-        draw_outline(picture, points["contours"], color, 2)
-    if "keypoints" in points and skeleton:
-        bones = [list(map(skeleton["joints"].index, bone)) for bone in skeleton["bones"]]
-        ends = points["keypoints"][torch.tensor(bones, dtype=torch.long).view(-1, 2)]
-        draw_lines(picture, ends, BLACK, 3)
-        draw_lines(picture, ends, color)
-        draw_dots(picture, points["keypoints"], WHITE)
-    elif (
-        "contours" not in points
-        and (learned := points.get("points", points.get("extremes"))) is not None
-    ):
-        if "origins" in points:
-            draw_lines(
-                picture, torch.stack([points["origins"].expand_as(learned), learned], 1), color
-            )
-        draw_dots(picture, learned, color)
-
-
 def _with_heatmaps(image: np.ndarray, sample: DetDataSample) -> np.ndarray:
     """Top-left corners glow green, bottom-right ones blue, and centres red."""
     view, (height, width) = View.of(sample.metainfo), sample.pad_shape
     picture = image.astype(np.float32)
     for kind, scores in sample.pred_heatmaps.items():
-        cell = torch.tensor([width / scores.shape[1], height / scores.shape[0]])
-        first, second = view.to_image(torch.stack([0.5 * cell, 1.5 * cell])) - 0.5
-        matrix = torch.column_stack([(second - first).diag(), first]).numpy()
+        to_input = scaling((width / scores.shape[1], height / scores.shape[0]))
+        matrix = for_opencv(np.linalg.inv(view.matrix) @ to_input)[:2]
         glow = cv2.warpAffine(scores.float().cpu().numpy(), matrix, image.shape[1::-1])
         picture += np.minimum(1.5 * glow, 1)[..., None] * (
             np.array(_GLOWS[kind], np.float32) - picture

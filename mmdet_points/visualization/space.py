@@ -1,32 +1,24 @@
-"""3D boxes: as the camera sees them, and from above."""
+"""Objects on the ground, from above."""
 
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..geometry.cameras import EDGES, FRONT, cuboid_corners, project
 from .shapes import class_color, draw_lines, draw_outline
-from .text import Color, write
+from .text import write
 
-_NEAREST = 0.1  # metres
 _RING = 10  # metres between the circles of the view from above
 _GROUND, _GREY = 32, (150, 150, 150)
 
 
-def draw_cuboid(picture: np.ndarray, cuboid: Tensor, camera: Tensor, color: Color) -> None:
-    """Its front face is crossed. An edge that reaches behind the camera is cut off before it."""
-    edges = cuboid_corners(cuboid)[torch.tensor([*EDGES, FRONT[::2], FRONT[1::2]])]  # (14, 2, 3)
-    edges = edges[edges[..., 2].amax(1) > _NEAREST]
-    depths, others = edges[..., 2:], edges.flip(1)
-    share = torch.where(depths < _NEAREST, (_NEAREST - depths) / (others[..., 2:] - depths), 0)
-    draw_lines(picture, project(edges.lerp(others, share), camera), color)
+def birds_eye_view(feet: Tensor, labels: Tensor, side: int) -> np.ndarray:
+    """A square with the camera at the middle of its bottom edge. A tick shows where each heads.
 
-
-def birds_eye_view(cuboids: Tensor, labels: Tensor, side: int) -> np.ndarray:
-    """A square with the camera at the middle of its bottom edge. A tick shows where each heads."""
+    Args:
+        feet: The objects' footprints, as `Task.footprints` gives them.
+    """
     view = np.full((side, side, 3), _GROUND, np.uint8)
-    feet = cuboid_corners(cuboids)[:, :4, ::2]
     reach = float(torch.cat([(feet.abs() * torch.tensor([2, 1])).flatten(), torch.ones(1)]).max())
     rings = min(max(int(reach // _RING) + 1, 4), 12)
     scale = side / (rings * _RING)

@@ -5,12 +5,10 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from mmcv.transforms import Compose
 
 from mmdet_points.datasets import PointCocoDataset, read_annotations
 from mmdet_points.datasets.landmark_boxes import LandmarkBoxes
 from mmdet_points.datasets.landmarks import landmarks_of
-from mmdet_points.errors import UserError
 from mmdet_points.geometry.boxes import bounds
 from mmdet_points.geometry.landmarks import box_of_extremes, mirror_order
 from mmdet_points.geometry.outlines import contour, extreme_points, signed_area
@@ -81,14 +79,6 @@ def test_flipped_landmarks_are_those_of_the_flipped_object(direction):
     boxes.flip_((48, 64), direction)
     expected = described(flipped, swapped=direction != "diagonal")  # two mirrors make a half turn
     torch.testing.assert_close(boxes.landmarks, expected.landmarks)
-
-
-def test_transforms_that_landmarks_cannot_follow_are_refused():
-    boxes = with_landmarks(torch.tensor([[5.0, 5, 40, 40]]))
-    with pytest.raises(UserError, match="Landmarks follow only"):
-        Compose([dict(type="RandomAffine")])(
-            dict(img=np.zeros((64, 64, 3), np.uint8), gt_bboxes=boxes)
-        )
 
 
 @pytest.mark.parametrize(

@@ -68,15 +68,15 @@ def test_keypoints_come_with_their_instances(tmp_path):
 @pytest.mark.parametrize(
     ("paths", "split", "message"),
     [
-        ("a.json:1.jpg b.json:1.jpg 1.jpg", "train", r"a\.json, b\.json.*--data FILE"),
+        ("a.json:1.jpg b.json:1.jpg 1.jpg", "train", r"a\.json, b\.json.*`data`"),
         (
             "val2014.json:1.jpg val2017.json:1.jpg",
             "val",
-            r"val2014\.json, val2017\.json.*--val-data FILE",
+            r"val2014\.json, val2017\.json.*`val_data`",
         ),
-        ("a.json:1.jpg left/1.jpg right/1.jpg", "train", "left or in .*right.*--images DIR"),
+        ("a.json:1.jpg left/1.jpg right/1.jpg", "train", "left or in .*right.*`images`"),
         ("a.json:1.jpg data/1.jpg mask_images/1.jpg", "train", "data or in .*mask_images"),
-        ("a.json:1.jpg 2.jpg", "train", r"such as 1\.jpg.*--images DIR"),
+        ("a.json:1.jpg 2.jpg", "train", r"such as 1\.jpg.*`images`"),
         ("val.json:1.jpg 1.jpg", "train", r"no train annotations\. It has val\.json"),
         ("1.jpg", "train", "no COCO JSON or KITTI labels"),
         ("a.json 1.jpg", "train", "is not valid COCO JSON"),

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from mmdet_points.datasets.masks import outlines_of, parse_mask
 from mmdet_points.geometry.landmarks import flip_pairs_by_name, mirror_order
+from mmdet_points.geometry.masks import outlines_of, parse_mask
 from mmdet_points.geometry.outlines import box_polygon, contour, extreme_points, signed_area
 
 BOX = (0, 0, 100, 80)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pycocotools.mask
 
-from ..geometry.outlines import trace_mask
+from .outlines import trace_mask
 
 MAX_COORDINATE = 1_000_000
 _MAX_RLE_PIXELS = 2**32  # pycocotools counts them in 32 bits
