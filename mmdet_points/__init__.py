@@ -11,6 +11,15 @@ with collector_paused():
     mmcv_ext.install()  # before anything imports mmdet's models
 
     from . import datasets, engine, evaluation, models
-    from .apis import Inferencer, load_detector
+    from .apis import Inferencer, evaluate, load_detector, train
 
-__all__ = ["Inferencer", "datasets", "engine", "evaluation", "load_detector", "models"]
+__all__ = [
+    "Inferencer",
+    "datasets",
+    "engine",
+    "evaluate",
+    "evaluation",
+    "load_detector",
+    "models",
+    "train",
+]

@@ -14,12 +14,11 @@ import torch
 from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample
 from mmengine.config import Config
-from mmengine.logging import MMLogger
 from mmengine.structures import InstanceData
 
-from mmdet_points.cli import main, train
+from mmdet_points.cli import main
 from mmdet_points.cli.arguments import parse
-from mmdet_points.cli.settings import Settings
+from mmdet_points.cli.process import keywords_of
 from mmdet_points.datasets import read_annotations
 from mmdet_points.datasets.landmark_boxes import LandmarkBoxes
 from mmdet_points.datasets.synthetic import draw_scene
@@ -27,6 +26,7 @@ from mmdet_points.geometry.boxes import box_centers, box_sizes
 from mmdet_points.geometry.landmarks import LANDMARKS
 from mmdet_points.models.detections import best, by_image
 from mmdet_points.models.ground_truth import GroundTruth
+from mmdet_points.runs import prepared_for_training
 from mmdet_points.stack import mmcv_ext
 from mmdet_points.stack.weights import drop_pretrained
 
@@ -68,11 +68,11 @@ def stock_config(name, **overrides):
 
 
 def adapted_config(config, data, *flags):
-    """The settings that `train` would run with."""
-    arguments = parse(["train", str(config), "--data", str(data), *map(str, flags)])
-    settings = Settings(arguments.config, arguments.cfg_options)
-    train.configure(settings, arguments)
-    return settings
+    """The draft that `train` would run with."""
+    keywords = keywords_of(parse(["train", str(config), "--data", str(data), *map(str, flags)]))
+    for name in ("work_dir", "resume", "launcher"):
+        del keywords[name]
+    return prepared_for_training(**keywords)
 
 
 def build_model(cfg):
@@ -200,9 +200,6 @@ def assert_close(actual, expected, tolerance, name=""):
 
 
 def run_command(*arguments):
-    # Runs of one config within a second would share a logger, and so an earlier test's stdout.
-    for name in [name for name in MMLogger._instance_dict if "_as_run_" in name]:
-        del MMLogger._instance_dict[name]
     main([str(argument) for argument in arguments])
 
 

@@ -8,6 +8,7 @@ from importlib import import_module
 from ..errors import UserError
 from ..stack.memory import exempt_imports_from_collection, is_out_of_memory
 from .arguments import parse
+from .process import with_flags
 
 TRACEBACK = "MMDET_POINTS_TRACEBACK"
 
@@ -22,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     except Exception as error:
         if os.environ.get(TRACEBACK) or (message := _explained(error)) is None:
             raise
-        raise SystemExit(f"error: {message}") from None
+        raise SystemExit(f"error: {with_flags(message)}") from None
 
 
 def _explained(error: Exception) -> str | None:

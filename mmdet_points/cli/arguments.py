@@ -2,23 +2,61 @@
 
 import argparse
 from collections.abc import Sequence
-from pathlib import Path
+from functools import cache
+from typing import Any
 
 _PRECISIONS = ("auto", "fp32", "fp16", "bf16")
+_CONFIG = "a config file, or the name of one of ours"
 
 
 def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser("mmdet_points")
+    """Each flag's value comes under the name of its keyword in Python."""
+    parser, _ = _parsers()
+    arguments = parser.parse_args(argv)
+    if arguments.command == "test":
+        named = vars(arguments).pop("checkpoint_option")
+        if not (arguments.checkpoint or named):  # a file that stands alone is the checkpoint
+            arguments.config, named = None, arguments.config
+        arguments.checkpoint = arguments.checkpoint or named
+        if not arguments.checkpoint or arguments.checkpoint.endswith(".py"):
+            raise SystemExit("error: Name the checkpoint to test: --checkpoint FILE.")
+    if "cfg_options" in arguments:
+        arguments.cfg_options = _values_of(arguments.cfg_options)
+    return arguments
+
+
+def flags() -> dict[str, str]:
+    """By the name of their keyword."""
+    actions = (action for command in _parsers()[1].values() for action in command._actions)
+    return {action.dest: action.option_strings[0] for action in actions if action.option_strings}
+
+
+def _values_of(assignments: list[str]) -> dict[str, Any]:
+    """Of KEY=VALUE, as MMDetection reads it."""
+    from mmengine.config import DictAction
+
+    parsed = argparse.Namespace()
+    DictAction([], "values")(None, parsed, assignments)
+    return parsed.values
+
+
+@cache
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    parser = argparse.ArgumentParser("mmdet-points")
     commands = parser.add_subparsers(dest="command", required=True)
 
     train = commands.add_parser("train", help="train a model")
+    train.add_argument("config", help=_CONFIG)
     _add_run_arguments(train)
+    train.add_argument("--backbone", metavar="NAME", help="one of timm's, pretrained")
     _add_validation_arguments(train)
     train.add_argument("--epochs", type=_positive, help="the length of the run")
     train.add_argument(
         "--resume",
         nargs="?",
-        const="auto",
+        const=True,
+        default=False,
+        type=lambda text: text == "auto" or text,
         metavar="CHECKPOINT",
         help="go on from the work directory's last checkpoint, or from this one",
     )
@@ -28,12 +66,14 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
     train.add_argument(
         "--auto-scale-lr",
         action="store_true",
-        help="scale a stock config's learning rate to the batch size, as ours always do",
+        help="scale the learning rate of MMDetection's config to the batch size, as ours always do",
     )
 
     test = commands.add_parser("test", help="score a checkpoint")
-    _add_run_arguments(test)
+    test.add_argument("config", nargs="?", help=f"{_CONFIG}; default: the checkpoint's")
     test.add_argument("checkpoint", nargs="?")
+    _add_run_arguments(test)
+    _add_imports(test)
     test.add_argument("--checkpoint", dest="checkpoint_option", metavar="CHECKPOINT")
     test.add_argument(
         "--eval",
@@ -66,6 +106,8 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
         "--no-heatmaps", dest="heatmaps", action="store_false", help="in the pictures"
     )
     predict.add_argument("--batch-size", type=_positive)
+    _add_size(predict)
+    _add_imports(predict)
     _add_device(predict)
     predict.add_argument("--precision", choices=_PRECISIONS, default="auto")
 
@@ -74,11 +116,13 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
     export.add_argument("--out", metavar="FILE", default="model.onnx", help="default: %(default)s")
     export.add_argument(
         "--size",
-        nargs=2,
+        nargs="+",
         type=_positive,
-        metavar=("WIDTH", "HEIGHT"),
-        help="of the images; default: that of --image, or of most training images",
+        metavar="N",
+        help="the long side that the network sees; or WIDTH HEIGHT of the images, by default "
+        "those of --image or of most training images",
     )
+    _add_imports(export)
     export.add_argument(
         "--image", metavar="FILE", help="to check the model on; default: a drawn scene"
     )
@@ -135,20 +179,37 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
         "--3d", dest="in_3d", action="store_true", help="street scenes, in KITTI's layout"
     )
     make_data.add_argument("--seed", type=int, default=0)
-    return parser.parse_args(argv)
+    return parser, commands.choices
 
 
 def _add_run_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", help="a config file, or the name of one of ours")
     _add_data_arguments(parser)
     parser.add_argument("--batch-size", type=_positive, help="images a step, in each process")
+    _add_size(parser)
     parser.add_argument("--work-dir", metavar="DIR", help="default: a new one under work_dirs/")
     _add_device(parser)
     parser.add_argument("--precision", choices=_PRECISIONS)
-    parser.add_argument("--amp", action="store_true", help="mixed precision for a stock config")
+    parser.add_argument(
+        "--amp", action="store_true", help="mixed precision for MMDetection's config"
+    )
     _add_overrides(parser)
     parser.add_argument("--launcher", choices=("none", "pytorch", "slurm", "mpi"), default="none")
     parser.add_argument("--local-rank", "--local_rank", type=int, help=argparse.SUPPRESS)
+
+
+def _add_size(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--size", type=_positive, help="the long side that the network sees")
+
+
+def _add_imports(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--import",
+        dest="imports",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="a module or .py file that registers a part of the model",
+    )
 
 
 def _add_device(parser: argparse.ArgumentParser) -> None:
@@ -158,24 +219,17 @@ def _add_device(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_data_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--data", type=_absolute, metavar="PATH", help="a data set's folder, or its COCO JSON file"
-    )
-    parser.add_argument(
-        "--images", type=_absolute, metavar="DIR", help="default: found near the annotations"
-    )
+    parser.add_argument("--data", metavar="PATH", help="a data set's folder, or its COCO JSON file")
+    parser.add_argument("--images", metavar="DIR", help="default: found near the annotations")
 
 
 def _add_validation_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--val-data",
-        type=_absolute,
         metavar="PATH",
         help="default: found beside --data, or held out of it",
     )
-    parser.add_argument(
-        "--val-images", type=_absolute, metavar="DIR", help="default: as for --images"
-    )
+    parser.add_argument("--val-images", metavar="DIR", help="default: as for --images")
 
 
 def _add_overrides(parser: argparse.ArgumentParser) -> None:
@@ -188,11 +242,6 @@ def _add_overrides(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="override values of the config",
     )
-
-
-def _absolute(text: str) -> str:
-    """So that a run can be resumed from another directory."""
-    return text and str(Path(text).expanduser().absolute())
 
 
 def _positive(text: str) -> int:

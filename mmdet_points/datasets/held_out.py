@@ -17,8 +17,8 @@ SHARE, MAX_IMAGES = 0.2, 5000
 _SEED, _MARKS = b"0", 16
 
 Record = Mapping[str, Any]
-"""For a checkpoint: the `bound`, and the `path` and some `marks` by which to know the data
-again."""
+"""For a checkpoint: the `bound`, and hashes by which to know the data again, of its `place` and
+of some `marks`."""
 
 
 def _hashes(texts: Iterable[str]) -> np.ndarray:
@@ -38,6 +38,18 @@ def _marks(annotations: Annotations) -> np.ndarray:
     return _hashes(f"{annotations.images[image].file_name}{box}" for image, box in pairs)
 
 
+def _place(path: object) -> int:
+    return int(_hashes([str(path)])[0])
+
+
+def from_checkpoint(stored: Record | None) -> Record | None:
+    """As numbers alone. Release 0.1.0 stored the path itself."""
+    if not stored:
+        return None
+    place = stored["place"] if "place" in stored else _place(stored["path"])
+    return dict(bound=int(stored["bound"]), place=int(place), marks=list(map(int, stored["marks"])))
+
+
 def choose(annotations: Annotations) -> Record:
     """Leaves objects on both sides."""
     hashes = np.unique(_name_hashes(annotations)[annotations.image_indices[~annotations.crowds]])
@@ -48,14 +60,27 @@ def choose(annotations: Annotations) -> Record:
         )
     bound = int(hashes[min(max(round(SHARE * len(hashes)), 1), MAX_IMAGES) - 1])
     marks = np.sort(_marks(annotations))[:_MARKS].tolist()
-    return dict(bound=bound, path=str(annotations.path.resolve()), marks=marks)
+    return dict(bound=bound, place=_place(annotations.path.resolve()), marks=marks)
 
 
 def is_held_out(annotations: Annotations, bound: int) -> np.ndarray:
     return _name_hashes(annotations) <= bound
 
 
+def kept_rows(
+    annotations: Annotations, side: Mapping[str, Any] | None, others: Annotations | None
+) -> np.ndarray:
+    """The images on one `side` of a bound, as `part` names it, that `others` does not list."""
+    is_kept = np.ones(len(annotations.images), bool)
+    if side:
+        is_kept = is_held_out(annotations, side["bound"]) == (side["part"] == "val")
+    if others:
+        names = {image.file_name for image in others.images}
+        is_kept &= [image.file_name not in names for image in annotations.images]
+    return np.flatnonzero(is_kept)
+
+
 def was_chosen_for(annotations: Annotations, record: Record) -> bool:
     """Even if the data has since moved, grown or been partly relabelled."""
-    is_there = str(annotations.path.resolve()) == record["path"]
+    is_there = _place(annotations.path.resolve()) == record["place"]
     return is_there or bool(np.isin(record["marks"], _marks(annotations)).any())

@@ -14,8 +14,11 @@ FORMAT_VERSION = 1
 
 
 def describe(config: Mapping[str, Any], dataset_meta: Mapping[str, Any]) -> dict[str, Any]:
+    """A config's `request`, the options that began its run, becomes an entry of its own."""
+    config = dict(config)
     return plain(
         dict(
+            request=config.pop("request", {}),
             format_version=FORMAT_VERSION,
             classes=list(dataset_meta.get("classes", ())),
             skeleton=dataset_meta.get("skeleton"),

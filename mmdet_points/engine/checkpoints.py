@@ -1,4 +1,6 @@
+import hashlib
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from ..stack.files import written_whole
 from ..stack.weights import without_log_history
 from .checkpoint_format import KEY, describe, plain, read_checkpoint
 from .fine_tuning import keep_what_fits
+from .sharing import make_shareable
 
 BEST = "best.pth"
 
@@ -58,20 +61,27 @@ class PointCheckpointHook(Hook):
         # Checkpoints are written before their epoch is validated, so only best.pth knows the score.
         best = Path(runner.work_dir, BEST)
         meta = read_checkpoint(best)["meta"] if runner.iter and best.exists() else {}
-        self.best_score = meta.get("score", -math.inf)
+        self.best_score, self.scored_on = meta.get("score", -math.inf), _validation_digest(runner)
         self.validated_at: int | None = None
+        if meta.get("scored_on", self.scored_on) != self.scored_on:
+            self.best_score = -math.inf
+            runner.logger.warning(
+                f"{BEST} was scored on other images, labels or sizes than this run validates on, "
+                "so the best score starts afresh."
+            )
 
     def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
         if not metrics or not hasattr(self, "best_score"):  # the latter outside training
             return
-        self.validated_at = runner.iter
-        names = [name for name in metrics if name.endswith("_mAP")] or list(metrics)[:1]
-        score = sum(metrics[name] for name in names) / len(names)
+        self.validated_at, scores = runner.iter, headline_scores(metrics)
+        score = float(sum(scores.values()) / len(scores))
         if score >= self.best_score:
-            self.best_score = score
-            self._write_best(runner, score=float(score))
+            self.best_score, tables = score, tables_of(runner.val_evaluator)
+            self._write_best(
+                runner, score=score, scored_on=self.scored_on, metrics=metrics, tables=tables
+            )
             runner.logger.info(
-                f"{BEST} now holds the weights with {score:.4f}, of {', '.join(names)}."
+                f"{BEST} now holds the weights with {score:.4f}, of {', '.join(scores)}."
             )
 
     def after_train(self, runner: Runner) -> None:
@@ -80,9 +90,9 @@ class PointCheckpointHook(Hook):
         if self.validated_at is None:
             self._write_best(runner)
 
-    def _write_best(self, runner: Runner, **meta: float) -> None:
+    def _write_best(self, runner: Runner, **meta: Any) -> None:
         if is_main_process():
-            meta = dict(meta, epoch=runner.epoch, iter=runner.iter)
+            meta = dict(meta, epoch=runner.epoch, iter=runner.iter, is_best=True)
             with written_whole(Path(runner.work_dir, BEST)) as partial:
                 runner.save_checkpoint(
                     runner.work_dir,
@@ -104,6 +114,8 @@ class PointCheckpointHook(Hook):
         checkpoint[KEY] = describe(runner.cfg.to_dict(), known)
         checkpoint["meta"] = plain(checkpoint["meta"])
         checkpoint["message_hub"] = plain(without_log_history(checkpoint["message_hub"]))
+        if checkpoint["meta"].pop("is_best", False):
+            make_shareable(checkpoint)
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         """A run resumed at another batch size has done the same epochs, in other steps."""
@@ -124,6 +136,30 @@ class PointCheckpointHook(Hook):
             for state in checkpoint.get("param_schedulers", ()):
                 if not state.get("by_epoch"):
                     state["_global_step"] = steps
+
+
+def headline_scores(metrics: Mapping[str, float]) -> dict[str, float]:
+    """The tasks' mAP, or else the first metric."""
+    names = [name for name in metrics if name.endswith("_mAP")] or list(metrics)[:1]
+    return {name: metrics[name] for name in names}
+
+
+def tables_of(evaluator: Any) -> list[str]:
+    """Those of the classes, from its last scoring."""
+    metrics = getattr(evaluator, "metrics", ())
+    return [table for metric in metrics for table in getattr(metric, "tables", ())]
+
+
+def _validation_digest(runner: Runner) -> str | None:
+    """Of what decides a score besides the weights. It stays the same when the data moves."""
+    dataset = runner.val_loop and runner.val_dataloader.dataset
+    if not hasattr(dataset, "get_data_info"):
+        return None
+    digest = hashlib.sha256(repr(runner.cfg.val_dataloader.dataset.get("pipeline")).encode())
+    for record in map(dataset.get_data_info, range(len(dataset))):
+        objects = [(o.get("bbox"), o.get("bbox_label")) for o in record.get("instances", ())]
+        digest.update(repr((Path(record.get("img_path", "")).name, objects)).encode())
+    return digest.hexdigest()[:16]
 
 
 def _image_size(dataset: Any) -> tuple[int, int] | None:

@@ -52,7 +52,7 @@ class DeferredRuntimeInfoHook(RuntimeInfoHook):
         if is_unguarded or self.skipped_in_a_row >= min(MAX_SKIPPED_STEPS, runner.max_iters):
             raise UserError(
                 f"The loss or its gradient is no longer finite by step {runner.iter + 1}, last on "
-                f"{images}. Check their labels, or lower the learning rate with --cfg-options "
+                f"{images}. Check their labels, or lower the learning rate with `cfg_options` "
                 "optim_wrapper.optimizer.lr=RATE."
             )
         if not is_finite:

@@ -1,5 +1,6 @@
 """Distributed runs on a CPU, for which mmengine's set-up assumes CUDA."""
 
+import os
 from typing import Any
 
 import torch
@@ -35,12 +36,14 @@ def join_processes(cfg: Config, device: torch.device) -> None:
             "with CUDA_VISIBLE_DEVICES."
         )
     has_joined = torch.distributed.is_initialized()
+    if cfg.launcher == "pytorch" and not has_joined and "RANK" not in os.environ:
+        raise UserError("`launcher` pytorch is for processes that torchrun or mim has started.")
     if device.type == "cuda":
         if not has_joined:
             init_dist(cfg.launcher, **cfg.get("env_cfg", {}).get("dist_cfg", {}))
         return
     if cfg.launcher != "pytorch":
-        raise UserError(f"--launcher {cfg.launcher} needs a GPU. On a CPU, use --launcher pytorch.")
+        raise UserError(f"`launcher` {cfg.launcher} needs a GPU. On a CPU, use `launcher` pytorch.")
     if not has_joined:
         torch.distributed.init_process_group("gloo")
     cfg.model_wrapper_cfg = dict(

@@ -6,9 +6,12 @@ takes no allow-list before PyTorch 2.4. So the list is applied here, through `pi
 
 import pickle
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 from urllib.parse import urlparse
 
 import huggingface_hub
@@ -57,11 +60,8 @@ _RESTRICTED_PICKLE = SimpleNamespace(
 )
 
 
-def read_weights(filename: str | Path, map_location: Any = None) -> dict[str, Any]:
-    """Reads a checkpoint or a state dict from a .pth or .safetensors file, or its URL.
-
-    It comes to the host, whichever `map_location` mmengine asks for: a GPU would hold it twice.
-    """
+def read_weights(filename: str | Path) -> dict[str, Any]:
+    """Reads a checkpoint or a state dict from a .pth or .safetensors file, or its URL."""
     if str(filename).startswith(("http://", "https://")):
         return _downloaded(str(filename))
     path = Path(filename).expanduser()
@@ -105,10 +105,19 @@ def drop_pretrained(node: Any) -> None:
             drop_pretrained(child)
 
 
-def restrict_runner_loading() -> None:
-    """Makes mmengine read every file with `read_weights`. Only our own commands ask for this."""
-    CheckpointLoader.register_scheme("", read_weights, force=True)
-    mmengine.runner.checkpoint.load_url = _downloaded  # also behind torchvision:// and its like
+def load_from_plain_data(filename: str, map_location: Any = None) -> dict[str, Any]:
+    """mmengine prints this name. The weights come to the host, or a GPU would hold them twice."""
+    return read_weights(filename)
+
+
+@contextmanager
+def restricted_loading() -> Iterator[None]:
+    """Makes mmengine read every file with `read_weights`, also behind torchvision:// and such."""
+    with (
+        patch.dict(CheckpointLoader._schemes, {"": load_from_plain_data}),
+        patch.object(mmengine.runner.checkpoint, "load_url", _downloaded),
+    ):
+        yield
 
 
 def _downloaded(url: str, *_: Any, **__: Any) -> dict[str, Any]:
@@ -132,7 +141,7 @@ def load_from_huggingface(filename: str, map_location: Any = None) -> dict[str, 
     except OSError as error:
         raise UserError(
             f"Could not download {repository} from huggingface.co ({type(error).__name__}). To use "
-            "a local file, pass --cfg-options model.backbone.init_cfg.checkpoint=FILE."
+            "a local file, pass `cfg_options` model.backbone.init_cfg.checkpoint=FILE."
         ) from error
     weights = safetensors.torch.load_file(path)
     return {name: tensor for name, tensor in weights.items() if not name.startswith("fc.")}

@@ -7,24 +7,24 @@ import torch
 from mmengine.dataset import pseudo_collate
 from mmengine.runner import Runner
 
-from ..apis import load_weights
 from ..datasets.pixels import write_image
-from ..engine.checkpoint_format import read_checkpoint
-from ..engine.checkpoints import BEST
 from ..stack.distributed import unwrapped
+from ..stack.files import written_whole
 from ..visualization import draw_scored, sheet_of
 from ..visualization.curves import plot_curves
 
+PICTURES = ("curves.png", "predictions.jpg")
 _SHOWN = 6
 
 
-def write(runner: Runner) -> None:
-    work_dir, model = Path(runner.work_dir), unwrapped(runner.model)
-    plot_curves(work_dir, work_dir / "curves.png")
-    runner.logger.info(f"The curves are in {work_dir / 'curves.png'}")
+def write(runner: Runner, work_dir: Path) -> list[Path]:
+    """With the weights that the model has now."""
+    model = unwrapped(runner.model)
+    curves, predictions = (work_dir / name for name in PICTURES)
+    with written_whole(curves, f".{curves.name}") as partial:
+        plot_curves(work_dir, partial)
     if runner.val_loop is None:
-        return
-    load_weights(model, read_checkpoint(work_dir / BEST), BEST)
+        return [curves]
     model.eval().keeps_heatmaps = True
     dataset, pictures = runner.val_dataloader.dataset, []
     for index in np.unique(np.linspace(0, len(dataset) - 1, _SHOWN).astype(int)).tolist():
@@ -33,5 +33,5 @@ def write(runner: Runner) -> None:
         pictures.append(draw_scored(sample, dataset.metainfo, runner.cfg.get("bit_depth")))
     height, width = pictures[0].shape[:2]
     columns = 1 if width > 2.5 * height else 3
-    write_image(work_dir / "predictions.jpg", sheet_of(pictures, columns, 1920 // columns))
-    runner.logger.info(f"Some of its predictions are in {work_dir / 'predictions.jpg'}")
+    write_image(predictions, sheet_of(pictures, columns, 1920 // columns), in_work_dir=True)
+    return [curves, predictions]

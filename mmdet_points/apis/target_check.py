@@ -1,6 +1,5 @@
 """The half of `check_data` that needs a config: what its head is taught of the training data."""
 
-from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,28 +15,35 @@ from mmengine.structures import InstanceData
 from ..datasets.pixels import with_our_loader, write_image
 from ..models.ground_truth import GroundTruth
 from ..models.heads.base import Coverage
+from ..runs import Draft, Options, work_dirs
+from ..runs.preparing import prepare_training
+from ..stack.process import process_state_kept
+from ..tasks import CUBOIDS, task_of_landmarks
 from ..visualization import draw_dots, draw_objects, sheet_of
-from . import train, work_dirs
-from .adapt_data import dataset_key
-from .arguments import parse
-from .settings import Settings
 
 MAX_COUNTED_IMAGES, SHEET_IMAGES = 2000, 12
 
 
-def run(arguments: Namespace) -> None:
-    settings = Settings(arguments.config, arguments.cfg_options)
-    if not settings.is_ours:
-        print(f"{settings.name} is a stock config, whose targets are not checked.")
+def check_targets(config: str | Path, options: Options, out: str | Path | None) -> Iterator[str]:
+    draft = Draft(config, options.cfg_options)
+    if not draft.is_ours:
+        yield f"{draft.name} is a config of MMDetection's, whose targets are not checked."
         return
-    flags = parse(["train", arguments.config])
-    for name in ("data", "images", "val_data", "val_images"):
-        setattr(flags, name, getattr(arguments, name))
-    train.configure(settings, flags)
-    init_default_scope("mmdet")
-    cfg, dataset_cfg = settings.cfg.model, settings.get(dataset_key(settings, "train") or "")
-    head = MODELS.build(dict(cfg.bbox_head, train_cfg=cfg.get("train_cfg"), test_cfg=cfg.test_cfg))
-    preprocessor, dataset = MODELS.build(cfg.data_preprocessor), DATASETS.build(dataset_cfg)
+    prepare_training(draft, options)
+    with process_state_kept():
+        init_default_scope("mmdet")
+        lines = list(_checked(draft, out))
+    yield from lines
+
+
+def _checked(draft: Draft, out: str | Path | None) -> Iterator[str]:
+    cfg, dataset_cfg = draft.cfg.model, draft.get(draft.dataset_keys("train")[0])
+    model = MODELS.build(cfg)  # whole, since the head may take its channels from the neck
+    head, preprocessor, dataset = (
+        model.bbox_head,
+        model.data_preprocessor,
+        DATASETS.build(dataset_cfg),
+    )
 
     def examined(count: int) -> Iterator[tuple[dict[str, Any], GroundTruth, Coverage]]:
         for index in np.unique(np.linspace(0, len(dataset) - 1, count).round().astype(int)):
@@ -49,12 +55,12 @@ def run(arguments: Namespace) -> None:
 
     np.random.seed(0)
     pictures = [_picture(*sample, dataset.metainfo) for sample in examined(SHEET_IMAGES)]
-    out = Path(arguments.out or work_dirs.new_work_dir("check_data") / "samples.jpg")
+    out = Path(out or work_dirs.new_work_dir("check_data") / "samples.jpg")
     write_image(out, sheet_of(pictures, columns=4))
-    print(f"Augmented samples are in {out}. Red dots mark the cells that get targets.")
+    yield f"Augmented samples are in {out}. Red dots mark the cells that get targets."
 
     # Crops move objects from cell to cell, so they are counted in whole images at the test scale.
-    resizing = settings.get(f"{dataset_key(settings, 'val')}.pipeline")[1:]
+    resizing = draft.get(draft.pipeline_keys("val")[0])[1:]
     dataset.pipeline = Compose(with_our_loader([*dataset_cfg.pipeline[:2], *resizing]))
     counts: Counter[str] = Counter()
     for item, _, coverage in examined(MAX_COUNTED_IMAGES):
@@ -63,9 +69,9 @@ def run(arguments: Namespace) -> None:
         counts.update(
             images=1, objects=objects, **{k: int(v[:objects].sum()) for k, v in lost.items()}
         )
-    print(
+    yield (
         f"Of the {counts['objects']} objects in {counts['images']} training images, "
-        f"{settings.name} loses {counts['shared']} that share a cell with another, and "
+        f"{draft.name} loses {counts['shared']} that share a cell with another, and "
         f"{counts['unplaced']} that have no cell or level."
     )
 
@@ -76,11 +82,10 @@ def _picture(
     count = len(item["data_samples"].gt_instances)
     labelled = InstanceData(bboxes=truth.boxes[0, :count], labels=truth.labels[0, :count])
     for name, landmarks in truth.landmarks.items():
-        points, flags = landmarks[0, :count].split([2, 1], -1)
-        labelled[name] = points.where((flags > 0) | (name != "keypoints"), torch.nan)
+        labelled[name] = task_of_landmarks(name).shown(landmarks[0, :count])
     camera = None
-    if "cuboids" in truth.attributes:
-        labelled.cuboids = truth.attributes["cuboids"][0, :count]
+    if CUBOIDS.field in truth.attributes:
+        labelled.cuboids = truth.attributes[CUBOIDS.field][0, :count]
         camera = truth.attributes["cameras"][0, 0].numpy()
     image = item["inputs"].permute(1, 2, 0).numpy()
     picture = draw_objects(image, labelled, meta["classes"], meta.get("skeleton"), camera=camera)
