@@ -16,7 +16,7 @@ Imports = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 def import_modules(names: Imports) -> None:
     """Imports each module or .py file once. A module may also lie in the current folder."""
     given = [names] if isinstance(names, str | os.PathLike) else names or ()
-    for name in map(os.fspath, given):
+    for name in (os.fspath(module) for module in given):
         importlib.invalidate_caches()  # A notebook may have written the file a moment ago.
         try:
             with _searched(Path.cwd()):  # `python -m` searches it, and a console script does not.

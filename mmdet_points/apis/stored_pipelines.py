@@ -45,5 +45,5 @@ def steps_after_loading(dataloader: Mapping[str, Any] | None) -> Steps:
     dataset = (dataloader or {}).get("dataset") or {}
     while dataset and "pipeline" not in dataset:
         dataset = dataset.get("dataset") or next(iter(dataset.get("datasets", ())), {})
-    steps = [step for step in dataset.get("pipeline", ()) if isinstance(step, Mapping)]
+    steps = [dict(step) for step in dataset.get("pipeline", ()) if isinstance(step, Mapping)]
     return [s for s in steps if not str(s["type"]).removeprefix("mmdet.").startswith("Load")]

@@ -56,7 +56,8 @@ def at_size(
 
 def long_side(pipeline: Sequence[Mapping[str, Any]], image_size: Size | None) -> float:
     """The long side that a pipeline gives an image of (width, height), at its middle scale."""
-    image, sides = image_size or _COCO_IMAGE, []
+    image = image_size or _COCO_IMAGE
+    sides: list[float] = []
     for step in pipeline:
         found = [side for leaf in _leaves([step]) for side in _long_sides(leaf, image)]
         if _kind(step) in _MOSAICS:  # Later steps resize the mosaic, and not its images.

@@ -31,6 +31,7 @@ def with_config(checkpoint, path, changes, **entries):
         for part in parents:
             node = node[part]
         node[leaf] = value
+    content[KEY].pop("request", None)  # The first release wrote none.
     content[KEY].update(entries)
     torch.save(content, path)
     return path

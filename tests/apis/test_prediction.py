@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from mmdet_points import Inferencer
+from mmdet_points import Inferencer, evaluate
 from mmdet_points.apis.generation import make_data
 from mmdet_points.apis.prediction import predict
 from mmdet_points.datasets.synthetic import draw_scene
@@ -117,3 +117,17 @@ def test_make_data_replaces_only_the_same_files_of_ours(in_3d, tmp_path):
     next(tmp_path.rglob("*.txt" if in_3d else "*.json")).write_text("corrected labels")
     with pytest.raises(UserError, match="changed since"):
         make_data(tmp_path, 2, 1, in_3d=in_3d)
+
+
+def test_the_pictures_of_a_test_follow_the_same_rule(checkpoint, shapes, tmp_path):
+    def show(out_dir):
+        evaluate(named, data=shapes, size=64, show_dir=out_dir, work_dir=next(runs), verbose=False)
+
+    named = with_config(checkpoint, tmp_path / "a.pth", {}, classes=["figure", "star"])
+    runs = (tmp_path / f"run_{index}" for index in range(4))
+    show(tmp_path / "shown")
+    show(tmp_path / "shown")
+    (tmp_path / "shown/00016.jpg").write_text("mine")
+    for out_dir, cause in ((tmp_path / "shown", "changed since"), (shapes / "images", "the input")):
+        with pytest.raises(UserError, match=cause):
+            show(out_dir)
