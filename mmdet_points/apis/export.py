@@ -67,7 +67,7 @@ def export_onnx(
     if image_size is None:
         raise UserError(
             f"{checkpoint} does not tell the size of its images. Pass their width and height as "
-            "`size`, or one of them as `sample`."
+            "`size`, or pass a sample image."
         )
     width, height = image_size
     images = [draw_scene(seed) if sample is None else sample for seed in range(_CHECKED_BATCH)]
@@ -81,7 +81,7 @@ def export_onnx(
         detections, proposals = module(*map(torch.from_numpy, inputs.values()))
     if not proposals["scores"].any():
         raise UserError(
-            "The model finds nothing here to check it on. Pass an image of yours as `sample`."
+            "The model finds nothing here to check it on. Pass a sample image of your own."
         )
 
     model = _traced(module, inputs, [*detections, *(f"proposed_{name}" for name in proposals)])

@@ -54,7 +54,7 @@ def _video(
     with own_output(path) as partial:
         video = cv2.VideoWriter(str(partial), cv2.VideoWriter.fourcc(*"mp4v"), round(rate, 2), size)
         if not video.isOpened():
-            raise UserError(f"OpenCV cannot write a video to {path}. Predict without `pictures`.")
+            raise UserError(f"OpenCV cannot write a video to {path}. Predict with no pictures.")
         try:
             yield add_frame
         finally:
