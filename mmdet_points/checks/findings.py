@@ -2,8 +2,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ..stack.devices import is_out_of_memory
 from ..stack.fast_paths import release_memory, summary_of
-from ..stack.memory import is_out_of_memory
 
 
 @dataclass

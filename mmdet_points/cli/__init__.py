@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from ..errors import UserError
-from ..stack.memory import exempt_imports_from_collection, is_out_of_memory
+from ..stack.devices import is_out_of_memory
+from ..stack.memory import exempt_imports_from_collection
 from .arguments import parse
 
 TRACEBACK = "MMDET_POINTS_TRACEBACK"

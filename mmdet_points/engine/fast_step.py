@@ -19,8 +19,8 @@ from ..models.detectors import PointDetector
 from ..models.ground_truth import GroundTruth
 from ..ops import backend
 from ..stack.cuda_graphs import GraphCache
+from ..stack.devices import is_out_of_memory
 from ..stack.fast_paths import FastPath, Results, fingerprint, nudged, release_memory
-from ..stack.memory import is_out_of_memory
 from ..stack.torch_features import prepare_compiler
 from ..stack.waits import Watch
 from .buckets import MAX_SHAPES, EveryShape, Shape, ShapeBuckets

@@ -1,5 +1,6 @@
 """Which device a run uses, and in what precision."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
@@ -9,6 +10,8 @@ import torch
 from ..errors import UserError
 
 PRECISIONS = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+_OUT_OF_MEMORY = re.compile("out of memory|_ALLOC_FAILED")
+_NO_ALGORITHM = re.compile("unable to find an engine|valid cuDNN algorithm")
 
 
 def choose_device(name: str | int | torch.device | None = None) -> torch.device:
@@ -42,6 +45,16 @@ def current(device: torch.device) -> "torch.cuda.device | nullcontext[None]":
     """Makes a GPU the one that a bare "cuda", a new stream and a capture refer to."""
     is_numbered_gpu = device.type == "cuda" and device.index is not None
     return torch.cuda.device(device) if is_numbered_gpu else nullcontext()
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """On a GPU. cuDNN uses the same words for a full card as for a broken installation."""
+    if not isinstance(error, RuntimeError):
+        return False
+    if _NO_ALGORITHM.search(str(error)):
+        free, total = torch.cuda.mem_get_info()
+        return free < total / 10
+    return bool(_OUT_OF_MEMORY.search(str(error)))
 
 
 def resolve_precision(precision: str, device: torch.device, training: bool) -> torch.dtype:

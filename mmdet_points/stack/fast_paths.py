@@ -11,7 +11,7 @@ import torch
 from mmengine.logging import print_log
 from torch import Tensor, nn
 
-from .memory import is_out_of_memory
+from .devices import is_out_of_memory
 
 Results = dict[str, Tensor]
 T = TypeVar("T")

@@ -1,28 +1,13 @@
-"""Settings of the allocator and the garbage collector, and running out of memory."""
+"""Settings of the allocator and the garbage collector."""
 
 import ctypes
 import gc
 import platform
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-import torch
-
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
-_OUT_OF_MEMORY = re.compile("out of memory|_ALLOC_FAILED")
-_NO_ALGORITHM = re.compile("unable to find an engine|valid cuDNN algorithm")
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """On a GPU. cuDNN uses the same words for a full card as for a broken installation."""
-    if not isinstance(error, RuntimeError):
-        return False
-    if _NO_ALGORITHM.search(str(error)):
-        free, total = torch.cuda.mem_get_info()
-        return free < total / 10
-    return bool(_OUT_OF_MEMORY.search(str(error)))
 
 
 def keep_freed_memory() -> None:

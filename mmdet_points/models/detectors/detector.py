@@ -11,9 +11,8 @@ from mmdet.structures import DetDataSample
 from torch import Tensor
 
 from ...ops import backend
-from ...stack.devices import PRECISIONS, resolve_precision
+from ...stack.devices import PRECISIONS, is_out_of_memory, resolve_precision
 from ...stack.fast_paths import Results, release_memory
-from ...stack.memory import is_out_of_memory
 from ..detections import Detections, batched, by_image
 from ..ground_truth import GroundTruth
 from .fast_prediction import HEATMAP, FastPrediction
