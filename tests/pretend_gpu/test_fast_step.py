@@ -209,7 +209,8 @@ def test_a_compiled_step_that_fails_later_frees_its_graphs(card, fault, given_up
             model.fast_step.compilation = Compilation(model, EveryShape())
         if step == BATCHES - 1:
             assert card.pools
-            model.fast_step.graphs.graphs.popitem()  # as if this shape were new
+            held = model.fast_step.graphs.graphs
+            del held[next(iter(held))]  # as if this shape were new
             model.fast_step.graphs.seen.clear()
             faults.append(fault)
 
