@@ -75,7 +75,9 @@ def test_the_traced_step_trains_as_the_eager_one_does(on_two_processes, shapes, 
             *("train", "centernet_tiny", "--data", shapes, "--work-dir", name, "--batch-size", 3),
             *("--epochs", 8, "--cfg-options", "randomness.seed=0", "model.precision=fp32"),
             *("train_cfg.val_interval=4", "default_hooks.checkpoint.interval=4"),
-            *("optim_wrapper.accumulative_counts=3", "optim_wrapper.optimizer.lr=1e-5", *options),
+            *("optim_wrapper.accumulative_counts=3", "optim_wrapper.optimizer.lr=1e-4"),
+            # Adam would turn the rounding errors of vanishing gradients into whole steps.
+            *("optim_wrapper.optimizer.eps=1.0", *options),
         )
 
     resumed = *command("resumed", *rehearsal.OPTIONS), "--resume", "traced/epoch_4.pth"
