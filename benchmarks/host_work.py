@@ -22,18 +22,17 @@ from torch.utils._pytree import tree_map
 
 from mmdet_points.checks.bench import Batch, labelled_for
 from mmdet_points.checks.peers import PEERS
-from mmdet_points.cli.settings import Settings
 from mmdet_points.datasets.batches import packed_collate
 from mmdet_points.engine.buckets import EveryShape, ShapeBuckets
 from mmdet_points.engine.fast_step import Compilation, FastStep
 from mmdet_points.ops import backend
+from mmdet_points.runs import Draft, prepared_for_training
 from mmdet_points.stack import mmcv_ext
 from mmdet_points.stack.fast_paths import Results
 from mmdet_points.stack.waits import reads_values
 
 from . import steps, timing
 from .pages import NONE, Row
-from .run_files import adapted
 from .timing import BENCH
 
 _ALLOCATING = ("empty", "new_empty", "empty_like", "empty_strided", "_unsafe_view", "lift_fresh")
@@ -104,7 +103,7 @@ def _traced(config: str, shape: tuple[int, int, int]) -> tuple[int, int]:
     """Graph breaks and recompilations, over images of few and many objects."""
     torch._dynamo.reset()
     counters.clear()
-    model, compiler = BENCH.built(Settings(config, []).cfg).train(), CompileCounter()
+    model, compiler = BENCH.built(Draft(config).cfg).train(), CompileCounter()
     model.fast_step = FastStep(model, Compilation(model, EveryShape(), backend=compiler))
     for objects in _OBJECT_COUNTS:
         batch = labelled_for(config, BENCH.random_batch(*shape, objects))
@@ -129,7 +128,7 @@ def counts(_: Path) -> Iterator[Row]:
         if on_cpu is None:
             continue
         shape = count, 128 - height % 2, 128 - height % 2  # no count depends on the size
-        batch, cfg, stock = BENCH.random_batch(*shape), Settings(config, []).cfg, {}
+        batch, cfg, stock = BENCH.random_batch(*shape), Draft(config).cfg, {}
         if config in PEERS:
             stock_cfg = get_config(f"mmdet::{PEERS[config]}")
             stock = _count(BENCH.built(stock_cfg), stock_cfg, BENCH.random_batch(*shape))
@@ -147,7 +146,7 @@ def compiled_shares(data: Path) -> Iterator[Row]:
     """Of the steps of a run of COCO's length, on the shapes of the data's images."""
     yield "Config", "Images a step", "Shapes seen", "Compiled", "Share of steps", "Padding"
     for config in ("reppoints_r50_fpn", "reppoints_r50_fpn_2x_ms", "reppoints_r101_fpn_ms"):
-        cfg = adapted(config, data).cfg
+        cfg = prepared_for_training(config, data=data).cfg
         loader = Runner.build_dataloader(dict(cfg.train_dataloader, num_workers=0), seed=0)
         buckets, wastes = ShapeBuckets(total_steps=90_000, payback_steps=3000), []
         while buckets.seen.total() < 1500:

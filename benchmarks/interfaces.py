@@ -16,11 +16,12 @@ from mmengine.evaluator import Evaluator
 
 from mmdet_points import Inferencer
 from mmdet_points.apis import export_onnx, load_weights
-from mmdet_points.cli import running, test
-from mmdet_points.cli.arguments import parse
 from mmdet_points.datasets.pixels import read_image
 from mmdet_points.engine.checkpoint_format import read_checkpoint
 from mmdet_points.models.detections import by_image
+from mmdet_points.runs import Draft, Options
+from mmdet_points.runs.launch import build_runner
+from mmdet_points.runs.preparing import prepare_testing
 
 from .pages import line
 
@@ -31,14 +32,10 @@ def main() -> None:
         parser.add_argument(name)
     parser.add_argument("--split", default="val")
     given = parser.parse_args()
-    arguments = parse(
-        ["test", given.config, "--data", given.data, "--split", given.split, "--precision", "fp32"]
-    )
-    settings, checkpoint = running.start(arguments), read_checkpoint(given.checkpoint)
-    test.configure(settings, arguments, checkpoint)
+    draft, checkpoint = Draft(given.config), read_checkpoint(given.checkpoint)
+    prepare_testing(draft, Options(data=given.data, precision="fp32"), checkpoint, given.split)
     with tempfile.TemporaryDirectory() as scratch:
-        settings.cfg.update(work_dir=scratch, log_level="ERROR")
-        runner, path = running.build_runner(settings), Path(scratch, "model.onnx")
+        runner, path = build_runner(draft, work_dir=scratch), Path(scratch, "model.onnx")
         load_weights(runner.model.eval(), checkpoint, given.checkpoint)
         batches = list(runner.test_dataloader)
         shape = mode(batch["data_samples"][0].ori_shape for batch in batches)

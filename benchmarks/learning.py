@@ -27,7 +27,7 @@ from mmdet_points.geometry.cameras import wrapped
 def run(*arguments: object) -> None:
     command = [sys.executable, "-m", "mmdet_points", *map(str, arguments)]
     log = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    assert not re.search(r"WARNING.* - Not ", log), "a fast path failed"
+    assert not re.search("^WARNING: Not ", log, re.M), "a fast path failed"
 
 
 def errors_in_3d(split_file: Path, results: Path) -> dict[str, float]:

@@ -22,10 +22,10 @@ from mmdet.registry import DATASETS
 from mmengine.dataset import pseudo_collate
 from mmengine.runner import Runner
 
-from mmdet_points.cli.settings import Settings
 from mmdet_points.datasets import Split, dataset, find_split
 from mmdet_points.datasets.batches import packed_collate
 from mmdet_points.engine.prefetching import PrefetchingLoader
+from mmdet_points.runs import Draft
 
 from . import timing
 from .pages import Row
@@ -136,7 +136,7 @@ def _receiving(opened: Any, collate: Callable[..., Any]) -> float:
 
 def _landmarks(split: Split, tasks: list[str]) -> tuple[float, float]:
     """Milliseconds an image: to open the data set, and in each epoch."""
-    cfg = Settings("lsnet_bbox_r50_fpn", []).cfg.train_dataloader.dataset
+    cfg = Draft("lsnet_bbox_r50_fpn").cfg.train_dataloader.dataset
     cfg.pipeline[1].type = "LoadLandmarks" if tasks else "LoadAnnotations"
     cfg.pipeline[2].scale = (64, 64)  # so that the pixels' share does not drown the difference
     start = time.perf_counter()
@@ -150,7 +150,7 @@ def _sample_costs(data: Path) -> list[Row]:
     torch.set_num_threads(1)
     split, config = find_split(data, "train"), "centernet_r18_dcn"
     stock = _opened(timing.stock_config(config).train_dataloader.dataset.dataset, split)
-    ours = _opened(Settings(config, []).cfg.train_dataloader.dataset, split)
+    ours = _opened(Draft(config).cfg.train_dataloader.dataset, split)
     plain, marked = (_landmarks(split, tasks) for tasks in ([], ["bbox", "segm"]))
     costs = {
         "CenterNet's pipeline, an image": (_a_sample(stock), _a_sample(ours)),
@@ -176,7 +176,7 @@ def _feeding(data: Path, step_ms: int, cache_mib: int, prefetches: bool) -> list
     timing.init_default_scope("mmdet")
     cv2.setNumThreads(0)
     torch.set_num_threads(1)
-    cfg = Settings("centernet_r18_dcn", []).cfg.train_dataloader
+    cfg = Draft("centernet_r18_dcn").cfg.train_dataloader
     opened = _opened(cfg.dataset, find_split(data, "train"), cache_mib=cache_mib)
     options = dict(num_workers=1, persistent_workers=True, multiprocessing_context="fork")
     loader: Any = Runner.build_dataloader(

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from mmdet_points.checks import peers
 from mmdet_points.checks.bench import Batch, Step
-from mmdet_points.cli.settings import Settings
 from mmdet_points.models.grid import Grid, flatten_levels
 from mmdet_points.models.layers import PyramidDCN
+from mmdet_points.runs import Draft
 
 from .timing import BENCH, DEVICE, GPU
 
@@ -36,7 +36,7 @@ def _on_torchvision(config: str, batch: Batch) -> Iterator[Step]:
         ),
     ):
         for precision in ("fp32", "fp16") if GPU else ("fp32",):
-            cfg = Settings(config, [f"model.precision={precision}"]).cfg
+            cfg = Draft(config, {"model.precision": precision}).cfg
             yield BENCH.training_step(BENCH.built(cfg), cfg, batch)
 
 

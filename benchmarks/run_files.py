@@ -13,11 +13,9 @@ from mmengine.config import Config
 
 from mmdet_points.apis import convert_checkpoint
 from mmdet_points.checks.peers import PEERS
-from mmdet_points.cli import train
-from mmdet_points.cli.arguments import parse
-from mmdet_points.cli.settings import Settings
 from mmdet_points.datasets import find_split
 from mmdet_points.datasets.synthetic_3d import write_scenes
+from mmdet_points.runs import Draft
 
 from . import timing
 from .timing import GPU
@@ -33,13 +31,6 @@ class Case(NamedTuple):
     tested: int = 0
     objects: int | None = None  # in every image, in place of its own
     scales: tuple[tuple[int, int], ...] = ()  # one, or the range to draw from
-
-
-def adapted(config: str, data: Path, *flags: object) -> Settings:
-    arguments = parse(["train", config, "--data", str(data), *map(str, flags)])
-    settings = Settings(config, arguments.cfg_options)
-    train.configure(settings, arguments)
-    return settings
 
 
 def write_data(source: Path, folder: Path, case: Case) -> None:
@@ -92,7 +83,7 @@ def _resizing(scales: Sequence[tuple[int, int]]) -> dict[str, Any]:
 
 def write_configs(case: Case, folder: Path) -> None:
     """ours.py and, if there is a stock model, stock.py. Each gets the same weights, as a .pth."""
-    ours = Settings(case.config, []).cfg
+    ours = Draft(case.config).cfg
     ours.model.backbone.init_cfg = None
     # The shapes that a run of COCO's length would compile.
     ours.custom_hooks[0].payback_steps = 3000 * case.images // (12 * 118_000)

@@ -9,7 +9,7 @@ from mmengine.config import Config
 from mmdet_points.checks import floor
 from mmdet_points.checks.bench import Batch, Cost, labelled_for
 from mmdet_points.checks.peers import predictions
-from mmdet_points.cli.settings import Settings
+from mmdet_points.runs import Draft
 
 from . import peers, timing
 from .pages import Row
@@ -60,7 +60,7 @@ def training(_: Path) -> Iterator[Row]:
     yield _HEADER
     for config, on_gpu, on_cpu in TRAINED:
         if shape := on_gpu if GPU else on_cpu:
-            batch, cfg = BENCH.random_batch(*shape), Settings(config, []).cfg
+            batch, cfg = BENCH.random_batch(*shape), Draft(config).cfg
             torch._dynamo.reset()
             peer = BENCH.fastest(peers.training_steps(config, batch), _REPEATS)
             ours = _our_step(cfg, labelled_for(config, batch))
@@ -77,9 +77,9 @@ def _our_prediction(cfg: Config, batch: Batch) -> Cost:
 def latency(_: Path) -> Iterator[Row]:
     timing.require_compiled_mmcv()
     yield _HEADER
-    as_stock = ["model.data_preprocessor.test_margin=0", "model.test_cfg.flip=False"]
+    as_stock = {"model.data_preprocessor.test_margin": 0, "model.test_cfg.flip": False}
     for config, size in PREDICTED.items():
-        image, cfg = BENCH.random_batch(1, *size), Settings(config, as_stock).cfg
+        image, cfg = BENCH.random_batch(1, *size), Draft(config, as_stock).cfg
         peer = BENCH.fastest(predictions(BENCH, config, image), 3)
         least = BENCH.cost(floor.prediction(BENCH, cfg, image), 3)
         yield _row(config, (1, *size), peer, _our_prediction(cfg, image), least)

@@ -23,10 +23,11 @@ from mmdet.registry import MODELS
 from mmengine.runner import Runner
 
 from mmdet_points.checks import floor
+from mmdet_points.runs import prepared_for_training
 
 from . import timing
 from .pages import Row
-from .run_files import R18, STOCK, Case, adapted, write_configs, write_data
+from .run_files import R18, STOCK, Case, write_configs, write_data
 from .timing import BENCH, GPU, figure, ratio
 
 STOCK_TOOLS = Path(mmdet.__file__).parent / ".mim" / "tools"
@@ -88,8 +89,10 @@ def run(*arguments: object) -> Run:
     command = [sys.executable, "-S", "-c", _WITH_PEAK, sys.executable, *map(str, arguments)]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr[-3000:]
-    assert not re.search(r"WARNING.* - Not ", result.stdout), "a fast path failed"
-    return Run(time.perf_counter() - start, int(result.stdout.split()[-1]) / 1024, result.stdout)
+    assert not re.search("^WARNING: Not ", result.stdout, re.M), "a fast path failed"
+    seconds, log_file = time.perf_counter() - start, re.search("The log is (.*)", result.stdout)
+    log = Path(log_file[1]).read_text() if log_file else result.stdout  # MMDetection prints its own
+    return Run(seconds, int(result.stdout.split()[-1]) / 1024, log)
 
 
 def _commands(case: Case, loop: str, folder: Path) -> tuple[Command | None, Command]:
@@ -111,7 +114,7 @@ def _commands(case: Case, loop: str, folder: Path) -> tuple[Command | None, Comm
 def _floor_rate(case: Case, loop: str, folder: Path) -> float:
     """Timed on a batch of the usual size, and scaled to the mean pixels of the first hundred."""
     scored = folder / "data" / ("ImageSets/scored.txt" if "_3d" in case.config else "test.json")
-    cfg = adapted(str(folder / "ours.py"), folder / "data", "--val-data", scored).cfg
+    cfg = prepared_for_training(folder / "ours.py", data=folder / "data", val_data=scored).cfg
     loader = Runner.build_dataloader(
         cfg.train_dataloader if loop == "train" else cfg.val_dataloader, seed=0
     )

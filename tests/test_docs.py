@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from dataclasses import replace
 from importlib.util import find_spec
 
 import cv2
@@ -13,9 +14,11 @@ from mmdet.registry import MODELS, TASK_UTILS
 
 from benchmarks import models, performance
 from benchmarks.pages import read_table, update_row
-from mmdet_points.cli import export, train
+from mmdet_points.apis import training
+from mmdet_points.cli import export
 from mmdet_points.datasets.synthetic import draw_scene
 from mmdet_points.engine.checkpoint_format import KEY, read_checkpoint
+from mmdet_points.runs.preparing import prepare_training
 from mmdet_points.stack.weights import drop_pretrained
 from tests.helpers import CONFIGS, ROOT, build_model, load_config, run_command
 
@@ -45,44 +48,31 @@ def as_a_user(shapes, trained, tmp_path, monkeypatch):
     video.write(draw_scene(1))
     video.release()
 
-    configure = train.configure
-
-    def configure_briefly(settings, arguments):
-        arguments.epochs = 1
-        classes = configure(settings, arguments)
-        drop_pretrained(settings.cfg.model)
-        for loader in (settings.cfg[f"{loop}_dataloader"] for loop in ("train", "val", "test")):
+    def prepare_briefly(draft, options):
+        spec = prepare_training(draft, replace(options, epochs=1, size=160))
+        drop_pretrained(draft.cfg.model)
+        for loader in (draft.cfg[f"{loop}_dataloader"] for loop in ("train", "val", "test")):
             loader.update(num_workers=0, persistent_workers=False)
             loader.dataset.indices = 2
-            for step in loader.dataset.pipeline:
-                step.update(dict(scale=(160, 128)) if step["type"] == "Resize" else {})
-        return classes
+        return spec
 
-    monkeypatch.setattr(train, "configure", configure_briefly)
+    monkeypatch.setattr(training, "prepare_training", prepare_briefly)
     # Exporting takes half a minute, and has its own tests.
     monkeypatch.setattr(export, "export_onnx", lambda source, *_: str(len(read_checkpoint(source))))
 
 
 def run_line(words):
     match words:
-        case ["python", "-m", "mmdet_points", *arguments] | [
-            "mim",
-            "run",
-            "mmdet_points",
-            *arguments,
-        ]:
+        case (
+            ["python", "-m", "mmdet_points", *arguments]
+            | ["mim", "run", "mmdet_points", *arguments]
+            | ["mmdet-points", *arguments]
+        ):
             run_ours(arguments)
         case ["mim", "train", "mmdet_points", *arguments]:
             run_ours(["train", *arguments])
         case ["mim", "test", "mmdet_points", *arguments]:
-            run_ours(
-                [
-                    "test",
-                    *arguments,
-                    "--cfg-options",
-                    "test_dataloader.dataset.pipeline.1.scale=(160,128)",
-                ]
-            )
+            run_ours(["test", *arguments])
         case ["make", *targets]:  # they install, and then call what the other tests call
             subprocess.run(
                 ["make", "--dry-run", *targets], cwd=ROOT, check=True, capture_output=True

@@ -10,8 +10,8 @@ import pytest
 from tests.helpers import ROOT
 
 ORDER = [
-    *("errors", "ops", "stack", "geometry", "datasets", "models", "evaluation", "visualization"),
-    *("engine", "apis", "checks", "cli"),
+    *("errors", "ops", "stack", "geometry", "tasks", "datasets", "models", "evaluation"),
+    *("visualization", "engine", "runs", "apis", "checks", "cli"),
 ]
 
 

@@ -4,6 +4,7 @@ from .conversion import convert_checkpoint
 from .export import export_onnx
 from .inferencer import Inferencer, Prediction
 from .loading import load_detector, load_weights
+from .prediction import predict
 from .testing import Evaluation, evaluate
 from .training import Run, train
 
@@ -17,5 +18,6 @@ __all__ = [
     "export_onnx",
     "load_detector",
     "load_weights",
+    "predict",
     "train",
 ]

@@ -19,7 +19,7 @@ from .inputs import LoadInput
 from .stored_pipelines import steps_after_loading, stored_steps
 from .trusted import trusted
 
-__all__ = ["import_modules", "load_detector", "load_weights", "pipeline_of"]
+__all__ = ["import_modules", "load_detector", "load_weights", "pipeline_of", "require_resizable"]
 
 
 def load_detector(
@@ -45,11 +45,20 @@ def load_detector(
     cfg = _config_for_predicting(described, checkpoint, size)
     with DefaultScope.overwrite_default_scope("mmdet"):
         model = MODELS.build(cfg.model)
+    require_resizable(model, size)
     load_weights(model, content, checkpoint)
     model.cfg, model.dataset_meta = cfg, {key: described[key] for key in ("classes", "skeleton")}
     model.image_size = described.get("image_size")
     model.precision = "auto"  # That of training was chosen for another device and purpose.
     return model.to(device).eval()
+
+
+def require_resizable(model: Any, size: int | None) -> None:
+    if size is not None and getattr(getattr(model, "bbox_head", None), "needs_camera", False):
+        raise UserError(
+            "A 3D model tells an object's distance from its size in pixels, so it is right only at "
+            "the size of its training. Leave `size` out."
+        )
 
 
 def _config_for_predicting(

@@ -16,7 +16,7 @@ from ..runs.preparing import prepare_testing
 from ..stack.distributed import unwrapped
 from ..stack.files import written_whole
 from ..stack.process import process_state_kept
-from .loading import import_modules, load_weights
+from .loading import import_modules, load_weights, require_resizable
 from .stored_configs import follow_validation, stored_config
 from .training import PathLike
 
@@ -77,7 +77,9 @@ def evaluate(
             if config:
                 follow_validation(draft, content, checkpoint)
             spec = prepare_testing(draft, options, content, split)
-            metrics.choose(draft, [eval] if isinstance(eval, str) else eval, out and str(out))
+            metrics.choose(
+                draft, [eval] if isinstance(eval, str) else eval, str(out) if out else None
+            )
             if not (tta or batch_size or metrics.is_pickle(out)):  # a pickle keeps the set's order
                 loaders.batch_for_scoring(draft, "test")
             loaders.fit_loaders(draft, spec, ["test"])
@@ -87,7 +89,7 @@ def evaluate(
                 _use_views(draft)
             named = work_dir or draft.cfg.get("work_dir")
             folder = Path(named or work_dirs.new_work_dir(f"{draft.name}_test")).expanduser()
-            return Evaluation(_test(draft, content, checkpoint, folder, report), folder)
+            return Evaluation(_test(draft, content, checkpoint, size, folder, report), folder)
 
 
 def _use_views(draft: Draft) -> None:
@@ -99,11 +101,17 @@ def _use_views(draft: Draft) -> None:
 
 
 def _test(
-    draft: Draft, content: Mapping[str, Any], source: PathLike, work_dir: Path, report: Report
+    draft: Draft,
+    content: Mapping[str, Any],
+    source: PathLike,
+    size: int | None,
+    work_dir: Path,
+    report: Report,
 ) -> dict[str, float]:
     work_dirs.require_room(work_dir, [SCORES])
     draft.cfg.work_dir = str(work_dir)
     runner = launch.build_runner(draft)
+    require_resizable(unwrapped(runner.model), size)
     load_weights(unwrapped(runner.model), content, source)
     launch.save_config(draft, work_dir / f"{draft.name.removesuffix('_as_run')}_as_tested.py")
     report.introduce(draft, runner)

@@ -1,7 +1,7 @@
 """Which checks a device gets."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,13 +33,11 @@ _SMALL_BATCH = 2, 256, 256
 _LAST_COMPILATION = 270  # seconds into the check, so that it ends within about eight minutes
 
 
-def check_device(
-    bench: Bench, quick: bool, run_command: Callable[[Sequence[str]], None]
-) -> Iterator[Finding]:
+def check_device(bench: Bench, quick: bool) -> Iterator[Finding]:
     start = time.monotonic()
     yield from guarded("operators", "trials", partial(check_operators, bench, quick))
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        commands = CommandCheck(run_command, bench.device, Path(scratch))
+        commands = CommandCheck(bench.device, Path(scratch))
         for name in TINY:
             yield from guarded(name, "train, resume, predict", partial(commands, name))
 

@@ -20,7 +20,6 @@ from ..errors import UserError
 from ..ops import backend
 from ..stack.devices import choose_device, current
 from ..stack.outputs import own_output, require_writable
-from . import main
 
 _FIGURES = dict(
     gap="Gap",
@@ -47,7 +46,7 @@ def run(arguments: Namespace) -> None:
         DefaultScope.overwrite_default_scope("mmdet"),
         console.status("Checking") as status,
     ):
-        for finding in check_device(bench, arguments.quick, main):
+        for finding in check_device(bench, arguments.quick):
             MMLogger.get_current_instance().setLevel("ERROR")  # the table has all that matters
             findings.append(finding)
             status.update(f"Checked {finding.subject}: {finding.check}")

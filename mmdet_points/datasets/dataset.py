@@ -13,7 +13,7 @@ from ..geometry.outlines import Outline
 from ..stack.memory import collector_paused
 from ..tasks import KEYPOINTS, task_named, task_of_landmarks
 from .annotations import read_annotations
-from .held_out import is_held_out
+from .held_out import kept_rows
 from .image_cache import ImageCache, ImageKey
 from .images import checked_images
 from .kitti import KittiAnnotations
@@ -117,17 +117,8 @@ class PointCocoDataset(BaseDetDataset):
         return records
 
     def _image_rows(self, annotations: Annotations) -> np.ndarray:
-        is_kept = np.ones(len(annotations.images), bool)
-        if self.held_out:
-            is_kept = is_held_out(annotations, self.held_out["bound"]) == (
-                self.held_out["part"] == "val"
-            )
-        if self.without_images_of:
-            others = {
-                i.file_name for i in read_annotations(self.without_images_of, self.tasks).images
-            }
-            is_kept &= [image.file_name not in others for image in annotations.images]
-        return np.flatnonzero(is_kept)
+        others = self.without_images_of and read_annotations(self.without_images_of, self.tasks)
+        return kept_rows(annotations, self.held_out, others or None)
 
     def _landmarks(self, annotations: Annotations) -> tuple[dict[str, Any], dict[str, Any]]:
         """The labels to train on, and their mirror orders. Also checks the model's skeleton."""

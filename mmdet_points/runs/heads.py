@@ -64,7 +64,7 @@ def fit_to_checkpoint(draft: Draft, trained: Mapping[str, Any]) -> None:
     tasks = declared_tasks(draft)
     if not tasks.learned:
         return
-    head = dict(contour_points=CONTOUR_POINTS) | (value_at(trained, HEAD) or {})
+    head: dict[str, Any] = dict(contour_points=CONTOUR_POINTS) | (value_at(trained, HEAD) or {})
     if set(head.get("tasks", [None])) <= set(tasks.learned):
         head["classify_at"] = head.get("classify_at") or head["tasks"][0]
         for name in ("tasks", "classify_at", "contour_points"):

@@ -48,7 +48,7 @@ def prepare_training(draft: Draft, options: Options) -> DataSpec | None:
     _use_size(draft, options.size, spec, loops)
     if "val" in loops:
         _test_as_validated(draft, has_new_data=options.data is not None)
-    schedule.fit(draft, options, spec and data.images_an_epoch(draft, spec))
+    schedule.fit(draft, options, data.images_an_epoch(draft, spec) if spec else None)
     _add_hooks(draft, options)
     loaders.batch_for_scoring(draft, "val")
     loaders.fit_loaders(draft, spec, loops)

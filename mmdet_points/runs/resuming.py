@@ -62,8 +62,10 @@ class Resumption:
         kept = {k: v for k, v in request.get("cfg_options", {}).items() if k not in replaced}
         for key, value in kept.items():
             _require_data(draft, key, value)
-        merged = {f.name: getattr(given, f.name) or request.get(f.name) for f in fields(Options)}
-        options = Options(**dict(merged, cfg_options={**kept, **given.cfg_options}))
+        merged: Any = {
+            f.name: getattr(given, f.name) or request.get(f.name) for f in fields(Options)
+        }
+        options = Options(**merged | dict(cfg_options={**kept, **given.cfg_options}))
         draft.override(options.cfg_options)
         draft.cfg.held_out = held_out.from_checkpoint(self.trained.get("held_out"))
         if type(seed := value_at(self.checkpoint, "meta.seed")) is int:
