@@ -7,7 +7,7 @@ from pathlib import Path
 from ..errors import UserError
 from ..tasks import task_named
 from .coco_json import read_coco
-from .kitti import frames_folder, is_kitti, read_split
+from .kitti import files_of, is_kitti, read_split
 from .records import Annotations
 
 
@@ -22,9 +22,7 @@ def read_annotations(
     wanted = list(map(task_named, tasks))
     path = Path(path).absolute()
     if is_kitti(path) and path.exists():
-        folder = frames_folder(path)
-        files = path, *folder.glob("label_2/*"), *folder.glob("calib/*"), *folder.glob("image_2")
-        return _cached_kitti(path, _version(files))
+        return _cached_kitti(path, _version(files_of(path)))
     if not path.is_file():
         raise UserError(
             f"There is no annotation file at {path}. Pass a folder or a COCO JSON file as `data`."

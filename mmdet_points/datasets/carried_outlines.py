@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..geometry.affine import mapped
 from ..geometry.outlines import Outline, box_polygon, cut_to
 
 
@@ -39,7 +40,7 @@ class CarriedOutlines:
     def placed(self) -> list[Outline]:
         """In pixels of the present image."""
         return [
-            [part @ matrix[:2, :2].T + matrix[:2, 2] for part in parts]
+            [mapped(part, matrix) for part in parts]
             for parts, matrix in zip(self.parts, self.matrices, strict=True)
         ]
 

@@ -109,6 +109,12 @@ def frames_folder(path: Path) -> Path:
     return part if part.is_dir() else part.parent
 
 
+def files_of(path: Path) -> list[Path]:
+    """What reading a split depends on. Of the images, that is only their folder."""
+    folder = frames_folder(path)
+    return [path, *folder.glob("label_2/*"), *folder.glob("calib/*"), *folder.glob("image_2")]
+
+
 def read_split(path: Path) -> KittiAnnotations:
     listed = (
         sorted(file.stem for file in path.glob("[!.]*.txt"))

@@ -83,16 +83,13 @@ class LandmarkBoxes(HorizontalBoxes):
         return joined
 
     def rescale_(self, scale_factor: Sequence[float]) -> None:
-        self._follow(affine.scaling(scale_factor))
-        super().rescale_(scale_factor)
+        self._move(affine.scaling(scale_factor))
 
     def translate_(self, distances: Sequence[float]) -> None:
-        self._follow(affine.translation(distances))
-        super().translate_(distances)
+        self._move(affine.translation(distances))
 
     def flip_(self, img_shape: Sequence[int], direction: str = "horizontal") -> None:
-        self._follow(affine.mirroring(img_shape[1::-1], direction))
-        super().flip_(img_shape, direction)
+        self._move(affine.mirroring(img_shape[1::-1], direction))
 
     def rotate_(self, center: Sequence[float], angle: float) -> None:
         self.project_(affine.rotation(center, angle))
@@ -102,8 +99,7 @@ class LandmarkBoxes(HorizontalBoxes):
         if not affine.is_affine(matrix):
             raise UserError("Landmarks follow any affine map, but not a change of perspective.")
         if affine.keeps_boxes(matrix):
-            self._follow(matrix)
-            super().project_(matrix)
+            self._move(matrix)
         else:
             self._outlines, self._is_turned = self._carried().within(self.numpy()), True
             self._follow(matrix)
@@ -118,17 +114,25 @@ class LandmarkBoxes(HorizontalBoxes):
             self._fit_to_outlines(cut)
             super().clip_(img_shape)  # an outline may keep a slight overhang
         for name, labels in self.landmarks.items():
-            inside = labels[..., :2].clamp(min=0).minimum(labels.new_tensor(img_shape[1::-1]))
-            task_of_landmarks(name).clip_(labels, inside)
+            task_of_landmarks(name).clip_(labels.numpy(), img_shape[1::-1])
 
     def resize_(self, scale_factor: Sequence[float]) -> NoReturn:
         raise UserError("Landmarks move with the image, so their boxes cannot be resized alone.")
+
+    def _move(self, matrix: np.ndarray) -> None:
+        """For a map that keeps boxes boxes. One that is inside out stays so."""
+        self._follow(matrix)
+        corners = affine.mapped(self.numpy().reshape(-1, 2, 2), matrix)
+        is_reversed = matrix[:2, 0] + matrix[:2, 1] < 0
+        corners = np.where(is_reversed, corners[:, ::-1], corners)
+        self.tensor = torch.from_numpy(corners.reshape(-1, 4))
 
     def _follow(self, matrix: np.ndarray) -> None:
         """Moves all that rides on the boxes."""
         self._outlines = self._outlines and self._outlines.moved(matrix)
         for name, labels in self.landmarks.items():
-            labels[..., :2] = affine.mapped(labels[..., :2], matrix)
+            points = labels.numpy()[..., :2]  # at these sizes NumPy is several times as fast
+            points[:] = affine.mapped(points, matrix)
             order = self.mirror_orders.get(name)
             self.landmarks[name] = task_of_landmarks(name).reordered(labels, matrix, order)
 

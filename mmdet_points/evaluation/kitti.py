@@ -8,7 +8,7 @@ from mmengine.logging import print_log
 from terminaltables import AsciiTable
 
 from ..datasets import read_annotations
-from ..datasets.kitti import KittiAnnotations, Objects
+from ..datasets.kitti import KittiAnnotations, Objects, files_of
 from ..errors import UserError
 from ..stack.outputs import own_output, require_writable
 from ..tasks import CUBOIDS
@@ -48,7 +48,7 @@ class PointKittiMetric(TabledMetric):
         if self.out_dir:
             # Any text file there may be a label, which results must not be mixed with.
             files = [_result_file(self.out_dir, image.id) for image in annotations.images]
-            require_writable([*files, *self.out_dir.glob("*.txt")], [Path(ann_file)])
+            require_writable([*files, *self.out_dir.glob("*.txt")], files_of(annotations.path))
         self.labels = annotations.objects
         self.frames = {image.id: frame for frame, image in enumerate(annotations.images)}
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from torch import Tensor
 
 MIRRORED_AXES = {"horizontal": (0,), "vertical": (1,), "diagonal": (0, 1)}
 _ROUNDING = 1e-6  # of float32, in which MMDetection keeps its matrices
@@ -21,7 +20,7 @@ def translation(shift: Sequence[float]) -> np.ndarray:
 
 def mirroring(size: Sequence[float], direction: str) -> np.ndarray:
     """Flips an image of (width, height), in one of MMDetection's three directions."""
-    matrix = np.eye(3)
+    matrix = scaling((1, 1))
     for axis in MIRRORED_AXES[direction]:
         matrix[axis, axis], matrix[axis, 2] = -1, size[axis]
     return matrix
@@ -45,14 +44,13 @@ def quarter_turns(size: Sequence[float], count: int) -> np.ndarray:
 
 def for_opencv(matrix: np.ndarray) -> np.ndarray:
     """The same map in OpenCV's coordinates, which count from the middle of the first pixel."""
-    shifted = matrix.copy()
-    shifted[:2, 2] += (matrix[:2, 0] + matrix[:2, 1] - 1) / 2
-    return shifted
+    (a, b, x), (c, d, y), last = matrix.tolist()
+    return np.array([[a, b, x + (a + b - 1) / 2], [c, d, y + (c + d - 1) / 2], last])
 
 
-def mapped(points: Tensor, matrix: np.ndarray) -> Tensor:
-    """Of (..., 2) points."""
-    columns = points.new_tensor(matrix[:2].T)
+def mapped(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """Of (..., 2) points, in their own precision."""
+    columns = matrix[:2].T.astype(points.dtype)
     return points @ columns[:2] + columns[2]
 
 

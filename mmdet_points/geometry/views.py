@@ -28,8 +28,8 @@ def matrix_of(meta: Mapping[str, Any]) -> np.ndarray:
     elif meta.get("is_warped"):
         return matrix
     # `RandomCenterCropPad` states its shift only as a border, where a warp composes it too.
-    top, _, left, _ = meta.get("border", (0, 0, 0, 0))
-    return translation((left, top)) @ matrix
+    border = meta.get("border")
+    return matrix if border is None else translation((border[2], border[0])) @ matrix
 
 
 def compose(results: MutableMapping[str, Any], matrix: np.ndarray) -> None:
@@ -60,6 +60,11 @@ class View(NamedTuple):
     def matrix(self) -> np.ndarray:
         (a, b, c, d), (x, y) = self.linear, self.shift
         return np.array([[a, b, x], [c, d, y], [0, 0, 1]], np.float64)
+
+    @property
+    def linear_inverse(self) -> np.ndarray:
+        """(2, 2): how `to_image` turns and mirrors, which is all that `Task.reordered` reads."""
+        return np.linalg.inv(np.reshape(self.linear, (2, 2)))
 
     @property
     def is_turned(self) -> bool:

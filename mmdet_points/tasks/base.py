@@ -95,6 +95,7 @@ class Task:
         """Landmarks that `matrix` has moved, in the order in which they would now be labelled.
 
         Args:
+            matrix: Only its linear part matters.
             order: Their `mirror_order`, if it depends on a skeleton.
         """
         if is_mirror(matrix):
@@ -111,9 +112,9 @@ class Task:
         """The labels of turned objects, given what is visible of them and the boxes around that."""
         return labels
 
-    def clip_(self, labels: Tensor, inside: Tensor) -> None:
-        """Takes labels to `inside`, their nearest points in a cropped image."""
-        labels[..., :2] = inside
+    def clip_(self, labels: np.ndarray, size: Sequence[int]) -> None:
+        """Takes labels to their nearest points in an image of (width, height)."""
+        labels[..., :2] = np.minimum(np.maximum(labels[..., :2], 0), np.array(size, labels.dtype))
 
     # Scores
 

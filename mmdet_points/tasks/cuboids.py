@@ -35,15 +35,13 @@ class Cuboids(Task):
                 "3D boxes stand upright, so their image cannot be turned, sheared or flipped "
                 "vertically. Only resize, crop and shift it, or flip it horizontally."
             )
-        cameras, cuboids, alphas = (attributes[name] for name in ("cameras", "cuboids", "alphas"))
-        scales, shifts = cameras.new_tensor(
-            np.stack([matrix.diagonal(), matrix[:, 2]])[:, :2, None]
-        )
+        cameras, cuboids = (attributes[name].numpy() for name in ("cameras", self.field))
+        scales, shifts = np.array([matrix.diagonal(), matrix[:, 2]], np.float32)[:, :2, None]
         cameras[:, :2] = scales * cameras[:, :2] + shifts * cameras[:, 2:]
         if is_mirror(matrix):
             cameras[:, :, 0] *= -1
             cuboids[:, 3] *= -1
-            for angles in (cuboids[:, 6], alphas):
+            for angles in (attributes[self.field][:, 6], attributes["alphas"]):
                 angles.copy_(wrapped(math.pi - angles))
 
     def is_drawn(self, fields: Fields, pen: Pen) -> bool:

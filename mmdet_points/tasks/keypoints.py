@@ -41,11 +41,12 @@ class Keypoints(Task):
         joints[..., 2] = joints[..., 2] > 0  # hidden joints are labelled too
         return joints
 
-    def clip_(self, labels: Tensor, inside: Tensor) -> None:
+    def clip_(self, labels: np.ndarray, size: Sequence[int]) -> None:
         """A joint beyond the edge is flagged -1."""
-        is_lost = ((inside - labels[..., :2]).abs() >= 0.5).any(-1)
-        labels[..., 2] = torch.where(is_lost, -labels[..., 2].abs(), labels[..., 2])
-        super().clip_(labels, inside)
+        before = labels[..., :2].copy()
+        super().clip_(labels, size)
+        is_lost = (np.abs(labels[..., :2] - before) >= 0.5).any(-1)
+        labels[is_lost, 2] = -np.abs(labels[is_lost, 2])
 
     def coco_truth(self, labels: Labels, index: int, shape: Sequence[int]) -> dict[str, Any]:
         joints = labels.keypoints.get(index, np.zeros((len(labels.joints()), 3)))

@@ -12,6 +12,7 @@ from .masks import Masks
 BOXES, MASKS, KEYPOINTS, CUBOIDS = Boxes(), Masks(), Keypoints(), Cuboids()
 TASKS: Mapping[str, Task] = {task.name: task for task in (BOXES, MASKS, KEYPOINTS, CUBOIDS)}
 """By name, in the order in which they are drawn."""
+_BY_LANDMARKS = {task.landmarks: task for task in TASKS.values()}
 
 
 def task_named(name: str) -> Task:
@@ -22,4 +23,4 @@ def task_named(name: str) -> Task:
 
 def task_of_landmarks(field: str) -> Task:
     """Points that belong to no task, such as a project's own, get the defaults."""
-    return next((task for task in TASKS.values() if task.landmarks == field), Task())
+    return _BY_LANDMARKS.get(field) or Task()

@@ -19,6 +19,7 @@ from mmdet_points.geometry.boxes import bounds, box_sizes
 from mmdet_points.geometry.landmarks import box_of_extremes, side_midpoints
 from mmdet_points.geometry.outlines import contour, extreme_points, signed_area
 from mmdet_points.geometry.views import View
+from mmdet_points.tasks import task_of_landmarks
 from tests.helpers import with_landmarks
 
 SHAPE = (200, 260)
@@ -169,6 +170,17 @@ def test_the_view_of_a_turn_takes_boxes_back_in_an_exported_graph_too():
         traced = torch.jit.trace(lambda b, view=view: view.boxes_to_image(b), torch.zeros(1, 4))
         torch.testing.assert_close(traced(boxes), before, atol=1e-3, rtol=0)
         assert (box_sizes(view.boxes_to_image(boxes.roll(2, 1))) < 0).all()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_predictions_come_back_in_their_order_from_flips_and_quarter_turns(seed):
+    expected = painted(seed)["gt_bboxes"]
+    results = Compose([TURNS, FLIP])(painted(seed))
+    view = View.of(results)
+    for name, labels in results["gt_bboxes"].landmarks.items():
+        task, order = task_of_landmarks(name), expected.mirror_orders.get(name)
+        back = task.reordered(view.to_image(labels[None, ..., :2]), view.linear_inverse, order)
+        torch.testing.assert_close(back[0], expected.landmarks[name][..., :2], atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("pack", ["PackPointInputs", "PackDetInputs"])

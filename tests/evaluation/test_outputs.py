@@ -45,9 +45,11 @@ def test_kitti_results_go_only_among_our_own(scenes, tmp_path):
         image.id for image in read_annotations(split).images
     }
     (tmp_path / "another_frame.txt").write_text("mine")
-    for folder in (tmp_path, scenes / "training" / "label_2"):
-        with pytest.raises(UserError, match="did not write"):
-            PointKittiMetric(split, out_dir=str(folder))
+    with pytest.raises(UserError, match="did not write"):
+        PointKittiMetric(split, out_dir=str(tmp_path))
+    # Generated labels are our own output too.
+    with pytest.raises(UserError, match="overwrite the input"):
+        PointKittiMetric(split, out_dir=str(scenes / "training" / "label_2"))
 
 
 @pytest.mark.parametrize("classwise", [False, True])
