@@ -32,6 +32,8 @@ class TimmBackbone(BaseModule):
             reads from the `checkpoint` in this dict. None leaves them random.
     """
 
+    is_init: bool
+
     def __init__(
         self,
         name: str,
