@@ -19,14 +19,13 @@ from ..datasets.kitti import read_camera
 from ..errors import UserError
 from ..models.detections import confident
 from ..stack.devices import choose_device
+from ..tasks import records_of
 from ..visualization.draw import MIN_SCORE, draw_prediction
 from .importing import Imports
 from .inputs import Frame, Input, expand, frames
 from .loading import load_detector, pipeline_of
 
 Calibration = str | Path | np.ndarray
-_WRITTEN = dict(bboxes="bbox", contours="contour", cuboids="cuboid", alphas="alpha", depths="depth")
-_INTERNAL = ("labels", "scores", "origins", "centers")
 
 
 @dataclass
@@ -48,18 +47,7 @@ class Prediction:
 
     def records(self) -> list[dict[str, Any]]:
         """The detections as plain data."""
-        fields = {name: v.double().numpy().round(4).tolist() for name, v in self.detections.items()}
-        jointed, records = (self.meta["skeleton"] or {}).get("classes", ()), []
-        for index, label in enumerate(self.detections.labels.tolist()):
-            name = self.meta["classes"][label]
-            left_out = _INTERNAL if name in jointed else (*_INTERNAL, "keypoints")
-            shapes = {
-                _WRITTEN.get(key, key): v[index] for key, v in fields.items() if key not in left_out
-            }
-            records.append(
-                {"class": name, "label": label, "score": fields["scores"][index], **shapes}
-            )
-        return records
+        return records_of(self.detections, self.meta["classes"], self.meta["skeleton"])
 
 
 class Inferencer:

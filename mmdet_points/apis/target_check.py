@@ -10,16 +10,15 @@ import torch
 from mmdet.registry import DATASETS, MODELS
 from mmengine.dataset import Compose
 from mmengine.registry import init_default_scope
-from mmengine.structures import InstanceData
 
 from ..datasets.pixels import with_our_loader, write_image
 from ..models.ground_truth import GroundTruth
 from ..models.heads.base import Coverage
 from ..runs import Draft, Options, work_dirs
 from ..runs.preparing import prepare_training
+from ..stack.outputs import require_writable
 from ..stack.process import process_state_kept
-from ..tasks import CUBOIDS, task_of_landmarks
-from ..visualization import draw_dots, draw_objects, sheet_of
+from ..visualization import draw_dots, draw_truth, sheet_of
 
 MAX_COUNTED_IMAGES, SHEET_IMAGES = 2000, 12
 
@@ -56,6 +55,9 @@ def _checked(draft: Draft, out: str | Path | None) -> Iterator[str]:
     np.random.seed(0)
     pictures = [_picture(*sample, dataset.metainfo) for sample in examined(SHEET_IMAGES)]
     out = Path(out or work_dirs.new_work_dir("check_data") / "samples.jpg")
+    require_writable(
+        [out], (Path(dataset.get_data_info(i)["img_path"]) for i in range(len(dataset)))
+    )
     write_image(out, sheet_of(pictures, columns=4))
     yield f"Augmented samples are in {out}. Red dots mark the cells that get targets."
 
@@ -80,14 +82,7 @@ def _picture(
     item: dict[str, Any], truth: GroundTruth, coverage: Coverage, meta: dict[str, Any]
 ) -> np.ndarray:
     count = len(item["data_samples"].gt_instances)
-    labelled = InstanceData(bboxes=truth.boxes[0, :count], labels=truth.labels[0, :count])
-    for name, landmarks in truth.landmarks.items():
-        labelled[name] = task_of_landmarks(name).shown(landmarks[0, :count])
-    camera = None
-    if CUBOIDS.field in truth.attributes:
-        labelled.cuboids = truth.attributes[CUBOIDS.field][0, :count]
-        camera = truth.attributes["cameras"][0, 0].numpy()
     image = item["inputs"].permute(1, 2, 0).numpy()
-    picture = draw_objects(image, labelled, meta["classes"], meta.get("skeleton"), camera=camera)
+    picture = draw_truth(image, truth, count, meta)
     draw_dots(picture, coverage.points * (picture.shape[0] / image.shape[0]), (0, 0, 255))
     return picture

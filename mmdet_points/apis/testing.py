@@ -65,14 +65,21 @@ def evaluate(
         imports: Modules that register parts of the model.
     """
     options = Options(
-        data, None, images, None, None, batch_size, size, None, precision, amp, False, no_compile
+        data=data,
+        images=images,
+        batch_size=batch_size,
+        size=size,
+        precision=precision,
+        amp=amp,
+        no_compile=no_compile,
+        cfg_options=cfg_options or {},
     )
     report = verbose if isinstance(verbose, Report) else Report(verbose)
     with process_state_kept():
         import_modules(imports)
         content = read_checkpoint(checkpoint)
         stored = None if config else stored_config(content, checkpoint, with_data=data is None)
-        draft = Draft(stored or config or "", cfg_options, device)
+        draft = Draft(stored or config or "", options.cfg_options, device)
         with launch.running(draft, launcher):
             if config:
                 follow_validation(draft, content, checkpoint)

@@ -4,7 +4,6 @@ Every object has a box and a contour, both taken from its pixels. Figures also h
 """
 
 import json
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +13,6 @@ from numpy.random import Generator
 
 from ..errors import UserError
 from ..geometry.outlines import signed_area, trace_mask
-from ..stack.outputs import MANIFEST, own_output, require_writable
 
 WIDTH, HEIGHT = 320, 240
 CLASSES = ("figure", "star", "ellipse", "triangle")
@@ -35,31 +33,18 @@ class _Object(NamedTuple):
     joints: np.ndarray | None  # (K, 2), as pixel indices
 
 
-class DataFolder:
-    """A folder that is to hold the files of these names and no others.
-
-    It may already hold some of them, from a run that was cut short or had another seed.
-    """
-
-    def __init__(self, root: str | Path, names: Iterable[str]) -> None:
-        self.root = Path(root)
-        targets = dict.fromkeys(self.root / name for name in names)
-        for path in self.root.rglob("*"):
-            is_spare = path.is_symlink() or not (path.is_dir() or path in targets)
-            if is_spare and not path.name.startswith(MANIFEST):
-                raise UserError(f"{root} is not empty: it holds {path.name}. Name a new folder.")
-        require_writable(targets)
-
-    def write(self, name: str, content: bytes) -> None:
-        with own_output(self.root / name, self.root) as file:
-            file.write_bytes(content)
+def new_folder(root: str | Path, *subfolders: str) -> Path:
+    root = Path(root)
+    if root.exists() and any(root.iterdir()):
+        raise UserError(f"{root} is not empty. Name a new folder.")
+    for folder in subfolders:
+        (root / folder).mkdir(parents=True)
+    return root
 
 
 def write_dataset(root: str | Path, train: int = 600, val: int = 60, seed: int = 0) -> None:
     """Writes `images/` and `annotations/instances_{train,val}.json`, the same for the same seed."""
-    names = [f"{index:05d}.jpg" for index in range(train + val)]
-    labels = {split: f"annotations/instances_{split}.json" for split in ("train", "val")}
-    folder = DataFolder(root, [*(f"images/{name}" for name in names), *labels.values()])
+    root = new_folder(root, "images", "annotations")
     categories: list[dict[str, Any]] = [dict(id=i, name=name) for i, name in enumerate(CLASSES, 1)]
     categories[0].update(keypoints=JOINTS, skeleton=[(a + 1, b + 1) for a, b in BONES])
 
@@ -68,13 +53,13 @@ def write_dataset(root: str | Path, train: int = 600, val: int = 60, seed: int =
         records: list[dict[str, Any]] = []
         for index in ids:
             picture, objects = _scene(np.random.default_rng([seed, index]))
-            name = names[index]
-            folder.write(f"images/{name}", cv2.imencode(".jpg", picture)[1].tobytes())
+            name = f"{index:05d}.jpg"
+            (root / "images" / name).write_bytes(cv2.imencode(".jpg", picture)[1].tobytes())
             images.append(dict(id=index + 1, file_name=name, width=WIDTH, height=HEIGHT))
             for found in objects:
                 records.append(dict(id=len(records) + 1, image_id=index + 1, **_record(found)))
         content = dict(images=images, annotations=records, categories=categories)
-        folder.write(labels[split], json.dumps(content).encode())
+        (root / "annotations" / f"instances_{split}.json").write_text(json.dumps(content))
 
 
 def draw_scene(seed: int) -> np.ndarray:

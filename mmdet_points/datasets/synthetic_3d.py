@@ -9,11 +9,10 @@ from numpy.random import Generator
 
 from ..geometry.boxes import bounds, clamp_to, pairwise_iou
 from ..geometry.cameras import FRONT, cuboid_corners, project, wrapped
-from .synthetic import DataFolder
+from .synthetic import new_folder
 
 WIDTH, HEIGHT = 640, 192
 CAMERA = np.array([[370.0, 0, 315, 23], [0, 370, 84, -0.1], [0, 0, 1, 0.003]])
-_FILES = ("training/image_2/{}.png", "training/label_2/{}.txt", "training/calib/{}.txt")
 _CAMERA_HEIGHT = 1.65
 _DIMENSIONS = dict(Pedestrian=(1.75, 0.65, 0.85), Car=(1.5, 1.6, 3.9), Cyclist=(1.7, 0.6, 1.8))
 # Each face's corners, and its brightness: the front is the brightest, so that heading shows.
@@ -22,17 +21,17 @@ _FACES = {FRONT: 1.0, (1, 2, 6, 5): 0.7, (2, 3, 7, 6): 0.3, (3, 0, 4, 7): 0.5, (
 
 def write_scenes(root: str | Path, train: int = 600, val: int = 60, seed: int = 0) -> None:
     """Writes `training/{image_2,label_2,calib}` and `ImageSets`, the same for the same seed."""
+    root = new_folder(
+        root, "ImageSets", *(f"training/{n}" for n in ("image_2", "label_2", "calib"))
+    )
     names = [f"{index:06d}" for index in range(train + val)]
-    lists = {"ImageSets/train.txt": names[:train], "ImageSets/val.txt": names[train:]}
-    folder = DataFolder(root, [*lists, *(file.format(name) for name in names for file in _FILES)])
-    calibration = f"P2: {' '.join(map(str, CAMERA.flat))}\n".encode()
+    for split, listed in dict(train=names[:train], val=names[train:]).items():
+        (root / "ImageSets" / f"{split}.txt").write_text("".join(f"{name}\n" for name in listed))
     for index, name in enumerate(names):
         picture, lines = _scene(np.random.default_rng([seed, index]))
-        contents = cv2.imencode(".png", picture)[1].tobytes(), "".join(lines).encode(), calibration
-        for file, content in zip(_FILES, contents, strict=True):
-            folder.write(file.format(name), content)
-    for file, listed in lists.items():
-        folder.write(file, "".join(f"{name}\n" for name in listed).encode())
+        (root / f"training/image_2/{name}.png").write_bytes(cv2.imencode(".png", picture)[1].data)
+        (root / f"training/label_2/{name}.txt").write_text("".join(lines))
+        (root / f"training/calib/{name}.txt").write_text(f"P2: {' '.join(map(str, CAMERA.flat))}\n")
 
 
 def _scene(rng: Generator) -> tuple[np.ndarray, list[str]]:

@@ -1,5 +1,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
@@ -38,4 +39,13 @@ class Options:
                 raise UserError(f"`{name}` is a whole number from 1, not {count!r}.")
         if self.precision not in (None, "auto", *PRECISIONS):
             raise UserError(f"`precision` is auto, fp32, fp16 or bf16, not {self.precision!r}.")
-        self.cfg_options = dict(self.cfg_options or {})
+        self.cfg_options = {key: _as_data(value) for key, value in (self.cfg_options or {}).items()}
+
+
+def _as_data(value: Any) -> Any:
+    """A config holds text where Python has paths."""
+    if isinstance(value, Mapping):
+        return {key: _as_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(_as_data, value))
+    return fspath(value) if isinstance(value, PathLike) else value

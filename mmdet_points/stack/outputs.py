@@ -43,32 +43,23 @@ def require_writable(targets: Iterable[Path], inputs: Iterable[Path] = ()) -> No
 
 
 @contextmanager
-def own_output(path: Path, root: Path | None = None) -> Iterator[Path]:
-    """Gives a path of the same suffix to write to, which then becomes `path`, whole and ours.
-
-    Args:
-        root: A folder above `path` to hold the manifest, where its own folder should hold no more
-            than a format prescribes.
-    """
+def own_output(path: Path) -> Iterator[Path]:
+    """Gives a path of the same suffix to write to, which then becomes `path`, whole and ours."""
     require_writable([path])
-    manifest = _manifest_in(absolute(root or path.parent))
     # Several processes may write one path, as a distributed sampler repeats some images.
     with written_whole(path, f"{MANIFEST}_{secrets.token_hex(6)}{path.suffix}") as partial:
         yield partial
         require_writable([path])  # Writing may have taken hours.
-        manifest.add(absolute(path), _digest(partial))
+        _manifest_in(absolute(path.parent)).add(path, _digest(partial))
 
 
 def is_ours(path: Path) -> bool:
     """Whether `own_output` wrote this file, as it is now. We write no links."""
     if path.is_symlink() or not path.is_file():
         return False
-    path = absolute(path)
-    manifests = [_manifest_in(f) for f in path.parents if os.access(f / MANIFEST, os.R_OK)]
-    if not (manifests and os.access(path, os.R_OK)):
-        return False
-    digest = _digest(path)
-    return any(manifest.lists(path, digest) for manifest in manifests)
+    manifest = _manifest_in(absolute(path.parent))
+    is_readable = os.access(manifest.file, os.R_OK) and os.access(path, os.R_OK)
+    return is_readable and manifest.lists(path, _digest(path))
 
 
 class _Manifest:
@@ -100,8 +91,7 @@ class _Manifest:
         self.lines.add(line)
 
     def _line(self, path: Path, digest: str) -> bytes:
-        name = path.relative_to(self.file.parent).as_posix()
-        return f"{digest} {quote(os.fsencode(name))}".encode()
+        return f"{digest} {quote(os.fsencode(path.name))}".encode()
 
 
 _manifest_in = lru_cache(maxsize=1024)(_Manifest)

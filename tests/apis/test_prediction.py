@@ -11,6 +11,7 @@ from mmdet_points.apis.generation import make_data
 from mmdet_points.apis.prediction import predict
 from mmdet_points.datasets.synthetic import draw_scene
 from mmdet_points.errors import UserError
+from mmdet_points.stack.outputs import is_ours
 from tests.apis.helpers import with_config
 
 
@@ -61,7 +62,7 @@ def test_only_our_own_unchanged_outputs_are_replaced(name, checkpoint, photo, cl
 
 def test_an_input_is_not_replaced_even_if_we_made_it(checkpoint, tmp_path):
     make_data(tmp_path / "data", train=1, val=1)
-    images = tmp_path / "data/images"
+    images = predict(checkpoint, tmp_path / "data/images", tmp_path / "drawn").out_dir
     with pytest.raises(UserError, match="overwrite the input"):
         predict(checkpoint, images, images)
     assert predict(checkpoint, [images, images / "*.jpg"], tmp_path, pictures=False).done == 2
@@ -106,17 +107,12 @@ def test_it_predicts_at_the_size_of_validation_unless_told_otherwise(
 
 
 @pytest.mark.parametrize("in_3d", [False, True])
-def test_make_data_replaces_only_the_same_files_of_ours(in_3d, tmp_path):
-    make_data(tmp_path, 2, 1, seed=0, in_3d=in_3d)
-    first = contents(tmp_path)
-    make_data(tmp_path, 2, 1, seed=1, in_3d=in_3d)
-    assert contents(tmp_path).keys() == first.keys() and contents(tmp_path) != first
-    for train, seed, cause in ((1, 0, "not empty"), (2, -1, "`seed` is a whole number from 0")):
+def test_generated_data_is_the_users_from_then_on(in_3d, tmp_path):
+    make_data(tmp_path, 2, 1, in_3d=in_3d)
+    assert not any(map(is_ours, tmp_path.rglob("*")))
+    for seed, cause in ((0, "not empty"), (-1, "`seed` is a whole number from 0")):
         with pytest.raises(UserError, match=cause):
-            make_data(tmp_path, train, 1, seed, in_3d)
-    next(tmp_path.rglob("*.txt" if in_3d else "*.json")).write_text("corrected labels")
-    with pytest.raises(UserError, match="changed since"):
-        make_data(tmp_path, 2, 1, in_3d=in_3d)
+            make_data(tmp_path, 2, 1, seed, in_3d)
 
 
 def test_the_pictures_of_a_test_follow_the_same_rule(checkpoint, shapes, tmp_path):

@@ -12,8 +12,8 @@ from mmdet_points.stack import outputs
 from mmdet_points.stack.outputs import MANIFEST, is_ours, own_output, require_writable
 
 
-def write(path, text, root=None):
-    with own_output(path, root) as partial:
+def write(path, text):
+    with own_output(path) as partial:
         assert partial.suffix == path.suffix
         partial.write_text(text)
 
@@ -84,8 +84,8 @@ def test_a_file_that_appears_meanwhile_stays(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
-def test_a_copied_folder_is_still_ours_and_a_root_may_hold_the_manifest(tmp_path):
-    write(tmp_path / "out/labels/a.txt", "ours", root=tmp_path / "out")
+def test_a_copied_folder_is_still_ours(tmp_path):
+    write(tmp_path / "out/labels/a.txt", "ours")
     shutil.copytree(tmp_path / "out", tmp_path / "copy", copy_function=shutil.copyfile)
     assert os.listdir(tmp_path / "copy/labels") == ["a.txt"]  # noqa: PTH208
     assert is_ours(tmp_path / "copy/labels/a.txt")

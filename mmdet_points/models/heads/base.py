@@ -11,6 +11,7 @@ from ...errors import UserError
 from ...geometry.boxes import clamp_to, has_area
 from ...geometry.landmarks import LANDMARKS
 from ...geometry.views import View
+from ...tasks import task_of_landmarks
 from ..detections import Detections, located, only
 from ..features import Stride
 from ..ground_truth import GroundTruth
@@ -87,10 +88,8 @@ class PointHead(ABC):
         for name in located(found):
             values = (view.boxes_to_image if name == "bboxes" else view.to_image)(found[name])
             found[name] = clamp_to(values, *view.size) if clips and name in _CLIPPED else values
-        for name, order in self.mirror_orders.items() if view.mirrored_axes else ():
-            if order is None or view.mirrored_axes != (0,):
-                raise UserError(f"Testing can mirror {name} only horizontally, with flip_pairs.")
-            found[name] = found[name][:, :, order]
+        for name, order in self.mirror_orders.items():
+            found[name] = task_of_landmarks(name).reordered(found[name], view.linear_inverse, order)
         return only(found, has_area(found["bboxes"])) if clips else found
 
     def suppress(self, found: Detections) -> Detections:
