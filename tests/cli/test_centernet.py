@@ -44,14 +44,17 @@ def test_results_for_kittis_server(checkpoint, scenes, tmp_path):
     (data / "training").rename(data / "testing")
     (data / "ImageSets/val.txt").rename(data / "ImageSets/test.txt")
     command = (CONFIG, checkpoint, data, tmp_path, "--split", "test")
-    with pytest.raises(SystemExit, match=r"no labels.*--out FOLDER"):
+    with pytest.raises(SystemExit, match=r"no labels.*a folder as --out"):
         scores(*command)
     assert scores(*command, "--out", tmp_path / "results") == {}
     found = read_objects(tmp_path / "results" / f"0000{frame}.txt" for frame in range(16, 21))
     assert len(found.types) and set(found.types) <= {"Car", "Pedestrian", "Cyclist"}
     assert (found.cuboids[:, 5] > -0.01).all() and (found.scores < 1).all()
-    with pytest.raises(SystemExit, match="already holds text files"):
+    assert scores(*command, "--out", tmp_path / "results") == {}  # its own are replaced
+    (tmp_path / "results/000017.txt").write_text("mine")
+    with pytest.raises(SystemExit, match=r"000017\.txt"):
         scores(*command, "--out", tmp_path / "results")
+    assert (tmp_path / "results/000017.txt").read_text() == "mine"
 
 
 def test_a_2d_model_trains_on_kitti_as_it_is_downloaded_and_gets_2d_scores(scenes, tmp_path):

@@ -30,15 +30,15 @@ EXPORTS = dict(
 )
 
 
-def objects_and_oracle_ap(settings):
+def objects_and_oracle_ap(draft):
     """How many objects the run's two data sets hold, and what those score as detections."""
     datasets = [
-        DATASETS.build(settings.get(f"{loop}_dataloader.dataset")) for loop in ("train", "val")
+        DATASETS.build(draft.get(f"{loop}_dataloader.dataset")) for loop in ("train", "val")
     ]
-    metric = METRICS.build(settings.cfg.val_evaluator)
+    metric = METRICS.build(draft.cfg.val_evaluator)
     metric.dataset_meta, count = datasets[1].metainfo, 0
     records = [dataset.get_data_info(i) for dataset in datasets for i in range(len(dataset))]
-    for record in records if settings.get("held_out") else records[len(datasets[0]) :]:
+    for record in records if draft.get("held_out") else records[len(datasets[0]) :]:
         objects = [found for found in record["instances"] if not found["ignore_flag"]]
         instances = dict(
             bboxes=torch.tensor([found["bbox"] for found in objects]).view(-1, 4),
@@ -66,10 +66,10 @@ def test_a_real_export_keeps_every_annotation_and_scores_one(name, tmp_path):
         blank = np.zeros((image.get("height", 2000), image.get("width", 2000)), np.uint8)
         path.write_bytes(cv2.imencode(".jpg", blank)[1].data)
     with logged() as lines:
-        settings = adapted_config(TINY, tmp_path)
-        assert objects_and_oracle_ap(settings) == (count, pytest.approx(1))
+        draft = adapted_config(TINY, tmp_path)
+        assert objects_and_oracle_ap(draft) == (count, pytest.approx(1))
     assert any("do not fit their boxes" in line for line in lines) == (name == "cvat_polygons")
-    assert "pieces" not in settings.get("train_dataloader.dataset.metainfo.classes")
+    assert "pieces" not in draft.get("train_dataloader.dataset.metainfo.classes")
 
 
 def every(section, **fields):
@@ -118,8 +118,8 @@ VARIANTS = dict(
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_an_odd_file_gives_what_the_clean_one_does(shapes, tmp_path, variant):
     clean = json.loads((shapes / "annotations/instances_val.json").read_text())["annotations"]
-    settings = adapted_config(TINY, copy_with_edits(shapes, tmp_path, VARIANTS[variant]))
-    assert objects_and_oracle_ap(settings) == (len(clean), pytest.approx(1))
+    draft = adapted_config(TINY, copy_with_edits(shapes, tmp_path, VARIANTS[variant]))
+    assert objects_and_oracle_ap(draft) == (len(clean), pytest.approx(1))
 
 
 def names(*classes):
@@ -161,10 +161,10 @@ def test_a_config_mistake_is_mended_or_explained(shapes, tmp_path, base, mistake
         with pytest.raises(UserError, match=outcome):
             objects_and_oracle_ap(adapted_config(config, ""))
         return
-    settings = adapted_config(config, "")
-    assert settings.get("model.bbox_head.num_classes") == len(outcome)
-    assert objects_and_oracle_ap(settings)[1] == pytest.approx(1)
-    record = DATASETS.build(settings.cfg.val_dataloader.dataset).get_data_info(0)
+    draft = adapted_config(config, "")
+    assert draft.get("model.bbox_head.num_classes") == len(outcome)
+    assert objects_and_oracle_ap(draft)[1] == pytest.approx(1)
+    record = DATASETS.build(draft.cfg.val_dataloader.dataset).get_data_info(0)
     content = json.loads((shapes / "annotations/instances_val.json").read_text())
     true_names = [
         CLASSES[a["category_id"] - 1]
@@ -192,7 +192,7 @@ def test_one_file_is_split_and_testing_keeps_to_the_held_out_images(shapes, tmp_
     def shown(name, *flags):
         flags = (*flags, "--show-dir", tmp_path / name, "--work-dir", tmp_path)
         run_command("test", TINY, tmp_path / "run/best.pth", *flags)
-        return sorted(path.name for path in (tmp_path / name).iterdir())
+        return sorted(path.name for path in (tmp_path / name).glob("[!.]*"))
 
     assert shown("val", "--data", data / "result.json") == held
     assert not set(shown("train", "--data", data, "--split", "train")) & set(held)

@@ -6,10 +6,10 @@ import re
 import pytest
 
 from mmdet_points import load_detector
-from mmdet_points.cli.adapt_tasks import fit_to_checkpoint
-from mmdet_points.cli.settings import Settings
 from mmdet_points.datasets.synthetic import JOINTS
 from mmdet_points.errors import UserError
+from mmdet_points.runs import Draft
+from mmdet_points.runs.heads import fit_to_checkpoint
 from tests.helpers import adapted_config, copy_with_edits, real_data, run_command
 
 MULTI = "lsnet_multi_tiny.py"
@@ -100,22 +100,20 @@ def test_branches_follow_the_labels(shapes, tmp_path):
 
 
 def test_a_pose_model_takes_the_skeleton_and_only_its_classes(shapes):
-    settings = adapted_config(
-        "lsnet_pose_r50_fpn.py", shapes, "--cfg-options", "skeleton.sigmas=0.05"
-    )
-    skeleton = settings.get("model.bbox_head.skeleton")
+    draft = adapted_config("lsnet_pose_r50_fpn.py", shapes, "--cfg-options", "skeleton.sigmas=0.05")
+    skeleton = draft.get("model.bbox_head.skeleton")
     assert (
         skeleton["sigmas"] == [0.05] * 11 and ("left_knee", "right_knee") in skeleton["flip_pairs"]
     )
-    assert settings.get("train_dataloader.dataset.metainfo.classes") == ("figure",)
+    assert draft.get("train_dataloader.dataset.metainfo.classes") == ("figure",)
 
 
 def test_cocos_files_are_joined_and_get_cocos_sigmas():
     from pycocotools.cocoeval import Params
 
-    settings = adapted_config("lsnet_multi_r50_fpn.py", real_data("coco-mini"))
-    assert settings.get("val_evaluator.keypoint_file").endswith("person_keypoints_val.json")
-    sigmas = settings.get("model.bbox_head.skeleton.sigmas")
+    draft = adapted_config("lsnet_multi_r50_fpn.py", real_data("coco-mini"))
+    assert draft.get("val_evaluator.keypoint_file").endswith("person_keypoints_val.json")
+    sigmas = draft.get("model.bbox_head.skeleton.sigmas")
     assert sigmas == pytest.approx(Params("keypoints").kpt_oks_sigmas.tolist())
 
 
@@ -137,12 +135,12 @@ def test_check_data_prints_the_bounds(shapes, capsys):
 
 
 def test_the_checkpoint_says_where_classification_samples():
-    settings = Settings("lsnet_pose_tiny.py", [])
-    head = dict(settings.get("model.bbox_head"), classify_at=None)
-    fit_to_checkpoint(settings, dict(model=dict(bbox_head=head)))
-    assert settings.get("model.bbox_head.classify_at") == "bbox"
+    draft = Draft("lsnet_pose_tiny.py")
+    head = dict(draft.get("model.bbox_head"), classify_at=None)
+    fit_to_checkpoint(draft, dict(model=dict(bbox_head=head)))
+    assert draft.get("model.bbox_head.classify_at") == "bbox"
 
 
 def test_a_stock_evaluator_is_left_as_it_is(shapes):
-    settings = adapted_config(MULTI, shapes, "--cfg-options", "val_evaluator.type=CocoMetric")
-    assert "keypoint_file" not in settings.cfg.val_evaluator
+    draft = adapted_config(MULTI, shapes, "--cfg-options", "val_evaluator.type=CocoMetric")
+    assert "keypoint_file" not in draft.cfg.val_evaluator

@@ -11,8 +11,8 @@ import torch
 from mmengine.runner import Runner
 from mmengine.structures import InstanceData
 
-from mmdet_points.cli import adapt_loaders
 from mmdet_points.engine.checkpoint_format import read_checkpoint
+from mmdet_points.runs import loaders
 from tests.helpers import (
     ROOT,
     adapted_config,
@@ -28,7 +28,7 @@ from tests.helpers import (
 def with_a_gpu(monkeypatch):
     """In the eyes of the adaptations, for a config that is not run."""
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
-    monkeypatch.setattr("mmdet_points.cli.settings.choose_device", lambda _: torch.device("cuda"))
+    monkeypatch.setattr("mmdet_points.runs.draft.choose_device", lambda _: torch.device("cuda"))
 
 
 @pytest.fixture
@@ -36,14 +36,14 @@ def with_a_gpus_loaders(monkeypatch):
     """For a command that runs on the device that is here."""
 
     def on_a_gpu(adapt):
-        def adapted(settings, *arguments):
-            with mock.patch.object(settings, "device", torch.device("cuda")):
-                adapt(settings, *arguments)
+        def adapted(draft, *arguments):
+            with mock.patch.object(draft, "device", torch.device("cuda")):
+                adapt(draft, *arguments)
 
         return adapted
 
     for name in ("fit_loaders", "batch_for_scoring"):
-        monkeypatch.setattr(adapt_loaders, name, on_a_gpu(getattr(adapt_loaders, name)))
+        monkeypatch.setattr(loaders, name, on_a_gpu(getattr(loaders, name)))
 
 
 @pytest.mark.parametrize("config", ["lsnet_multi_tiny", "centernet_pose_tiny", "centernet_3d_tiny"])
@@ -122,7 +122,7 @@ def test_workers_follow_their_cost_and_the_data(
 
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(32))
     platform = "win32" if start == "windows" else sys.platform
-    monkeypatch.setattr(adapt_loaders, "sys", mock.Mock(platform=platform))
+    monkeypatch.setattr(loaders, "sys", mock.Mock(platform=platform))
     options = ["env_cfg.mp_cfg.mp_start_method=spawn"] * (start == "spawn")
     data = copy_with_edits(shapes, tmp_path, resize)
     flags = "--cfg-options", "val_dataloader.batch_size=8", *options
@@ -168,13 +168,13 @@ def test_the_users_values_win(with_a_gpu, shapes, tmp_path, config, key, value, 
             text = f"dict({name}={text})"
         base, config, flags = ROOT / "configs" / f"{config}.py", tmp_path / "own.py", ()
         config.write_text(f"_base_ = {str(base)!r}\ntrain_dataloader = {text}\n")
-    settings = adapted_config(config, shapes, *flags)
-    assert settings.get(f"train_dataloader.{key}") == value
-    Runner.build_dataloader(settings.cfg.train_dataloader, seed=0)  # the options fit together
+    draft = adapted_config(config, shapes, *flags)
+    assert draft.get(f"train_dataloader.{key}") == value
+    Runner.build_dataloader(draft.cfg.train_dataloader, seed=0)  # the options fit together
 
 
 def test_processes_on_one_machine_share_the_bound_on_decoded_images(monkeypatch, shapes):
-    monkeypatch.setattr(adapt_loaders, "get_world_size", lambda: 4)
+    monkeypatch.setattr(loaders, "get_world_size", lambda: 4)
     cfg = adapted_config("centernet_tiny", shapes, "--device", "cpu").cfg
     assert sum(cfg[f"{loop}_dataloader"].dataset.cache_mib for loop in ("train", "val")) == 2048 / 4
 

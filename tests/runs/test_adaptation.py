@@ -1,12 +1,12 @@
-"""What the command line does to a config, before anything runs."""
+"""What `train` does to a config, before anything runs."""
 
 import math
 
 import pytest
 
-from mmdet_points.cli.settings import Settings
 from mmdet_points.datasets.synthetic import CLASSES
 from mmdet_points.errors import UserError
+from mmdet_points.runs import Draft
 from tests.helpers import CONFIGS, ROOT, STOCK_CONFIGS, adapted_config, copy_with_edits
 
 LR = "optim_wrapper.optimizer.lr"
@@ -25,15 +25,15 @@ def own_config(tmp_path, text):
 
 @pytest.mark.parametrize("name", CONFIGS)
 def test_every_config_states_the_recipe_that_it_holds(name):
-    cfg = Settings(name, []).cfg
+    cfg = Draft(name).cfg
     assert cfg.optim_wrapper.optimizer.lr == cfg.recipe.lr
     assert cfg.param_scheduler.warmup_steps == cfg.recipe.warmup_steps
     assert cfg.train_cfg.max_epochs == cfg.recipe.epochs
 
 
 def test_the_published_batch_and_a_long_run_change_nothing(adapted):
-    settings = adapted("reppoints_r50_fpn.py", "--batch-size", 16, "--epochs", 5000)
-    assert (settings.get(LR), settings.get("param_scheduler.warmup_steps")) == (0.01, 500)
+    draft = adapted("reppoints_r50_fpn.py", "--batch-size", 16, "--epochs", 5000)
+    assert (draft.get(LR), draft.get("param_scheduler.warmup_steps")) == (0.01, 500)
 
 
 def test_the_rate_follows_the_batch(adapted):
@@ -64,8 +64,8 @@ def test_the_users_values_win(adapted, tmp_path):
 
 def test_a_published_value_stated_in_the_users_file_wins_too(adapted, tmp_path):
     text = "optim_wrapper = dict(optimizer=dict(lr=0.01))\n_base_.train_cfg.max_epochs = 12"
-    settings = adapted(own_config(tmp_path, text))
-    assert (settings.get(LR), settings.get("train_cfg.max_epochs")) == (0.01, 12)
+    draft = adapted(own_config(tmp_path, text))
+    assert (draft.get(LR), draft.get("train_cfg.max_epochs")) == (0.01, 12)
 
 
 def test_a_fixed_schedule_is_not_outlasted(adapted, tmp_path):
@@ -100,11 +100,18 @@ def test_stock_configs_take_data_and_epochs_and_keep_their_rate(adapted, shapes)
     assert repeated.get("train_dataloader.dataset.dataset.metainfo.classes") == CLASSES
 
 
+def test_yoloxs_mosaic_takes_data(adapted, shapes):
+    draft = adapted(STOCK_CONFIGS / "yolox/yolox_s_8xb8-300e_coco.py")
+    inner = draft.get("train_dataloader.dataset.dataset")
+    assert inner.ann_file == str(shapes / "annotations/instances_train.json")
+    assert inner.metainfo.classes == CLASSES and draft.get("model.bbox_head.num_classes") == 4
+
+
 @pytest.mark.parametrize(
     ("config", "cause"),
     [
-        ("yolox/yolox_s_8xb8-300e_coco.py", "--data needs"),
-        ("rtmdet/rtmdet_s_8xb32-300e_coco.py", "--epochs can restate only"),
+        ("pascal_voc/retinanet_r50_fpn_1x_voc0712.py", "`data` needs"),
+        ("rtmdet/rtmdet_s_8xb32-300e_coco.py", "`epochs` can restate only"),
         ("retinanet/retinanet_r50_fpn_90k_coco.py", "trains by epochs"),
     ],
 )

@@ -108,13 +108,13 @@ def test_weights_of_another_backbone_are_refused(trained, shapes, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "option", ["model.neck.type=builtins.dict", "val_evaluator.json_file=notes"]
+    "option", [{"model.neck.type": "builtins.dict"}, {"val_evaluator.json_file": "notes"}]
 )
 def test_a_resumed_checkpoint_cannot_name_code_or_a_file_to_write(trained, tmp_path, option):
     work_dir = shutil.copytree(trained, tmp_path / "run")
     path = work_dir / Path((work_dir / "last_checkpoint").read_text()).name
     content = read_checkpoint(path)
-    content[KEY]["config"]["command"]["cfg_options"] = [option]
+    content[KEY]["request"]["cfg_options"] = option
     torch.save(content, path)
     with pytest.raises(SystemExit, match="could run code"):
         run_command("train", "reppoints_tiny.py", "--work-dir", work_dir, "--resume")
