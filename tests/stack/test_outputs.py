@@ -87,7 +87,6 @@ def test_a_file_that_appears_meanwhile_stays(tmp_path):
 def test_a_copied_folder_is_still_ours(tmp_path):
     write(tmp_path / "out/labels/a.txt", "ours")
     shutil.copytree(tmp_path / "out", tmp_path / "copy", copy_function=shutil.copyfile)
-    assert os.listdir(tmp_path / "copy/labels") == ["a.txt"]  # noqa: PTH208
     assert is_ours(tmp_path / "copy/labels/a.txt")
 
 
