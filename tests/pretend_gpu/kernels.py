@@ -28,6 +28,19 @@ def _below_autograd(portable):
     return torch.no_grad()(portable)
 
 
+def _deform_linear(table, maps, positions, weight, mask):
+    """Multiplies in float32, as most CPUs take minutes over products in half precision."""
+    result = deform_portable.deform_linear(table.float(), maps, positions, weight.float(), mask)
+    return result.to(table.dtype)
+
+
+def _deform_linear_backward(grad, table, maps, positions, weight, mask):
+    inputs = table.float(), maps, positions, weight.float(), mask
+    gradients = deform_portable.deform_linear_backward(grad.float(), *inputs)
+    like = table, positions, weight, positions
+    return tuple(values.to(own.dtype) for values, own in zip(gradients, like, strict=True))
+
+
 def _draw_bumps(profiles, squares, reach, height, width, channels):
     """The portable operator wraps around the map's edge, where the kernel would write past it."""
     _, _, channel, left, top, right, bottom = squares.unbind(2)
@@ -39,8 +52,8 @@ def _draw_bumps(profiles, squares, reach, height, width, channels):
 
 # By the operator's name without its namespace. Each takes that operator's arguments.
 STAND_INS = dict(
-    deform_linear=_below_autograd(deform_portable.deform_linear),
-    deform_linear_backward=_below_autograd(deform_portable.deform_linear_backward),
+    deform_linear=_below_autograd(_deform_linear),
+    deform_linear_backward=_below_autograd(_deform_linear_backward),
     running_max=_below_autograd(pooling_portable.running_max),
     running_max_backward=_below_autograd(pooling_portable.running_max_backward),
     normalize_groups=_below_autograd(group_norm_portable.normalize_groups),
