@@ -41,7 +41,8 @@ def test_without_a_terminal_each_validation_gets_one_line(few, capfd):
 
 
 def test_a_quiet_run_prints_nothing_and_still_logs(few, capfd):
-    run = train_briefly(few, "run", verbose=False)
+    train_briefly(few, "run", size=64, verbose=False)
+    run = train_briefly(few, "run", resume=True, epochs=2, verbose=False)
     assert capfd.readouterr().out == "" and "Epoch(train)" in log_of(run.work_dir)
 
 

@@ -65,6 +65,11 @@ def test_the_callers_options_are_not_changed(few):
     assert json.dumps(options) == before
 
 
+def test_none_stands_for_any_keyword_left_out(few):
+    left_out = dict.fromkeys(["resume", "val_data", "batch_size", "backbone", "cfg_options"])
+    assert train_briefly(few, None, size=64, **left_out).best.exists()
+
+
 def test_a_misspelt_keyword_is_refused(few):
     with pytest.raises(TypeError, match="batchsize"):
         train_briefly(few, "run", batchsize=2)

@@ -76,6 +76,27 @@ def test_a_resumed_run_keeps_its_size(few, seen):
     assert set(seen) == {(96, 128)}
 
 
+@pytest.mark.parametrize("size", [64, 200, 640])
+@pytest.mark.parametrize("config", METHODS)
+def test_the_same_size_again_changes_nothing(config, size, few):
+    """As when a run is resumed from its saved config."""
+    once = prepared_for_training(config, data=few, size=size)
+    once.cfg.dump("saved.py")
+    twice = prepared_for_training("saved.py", data=few, size=size)
+    for key in ("train_dataloader", "val_dataloader", "tta_pipeline"):
+        assert twice.get(key) == once.get(key)
+
+
+def test_a_size_does_not_silently_replace_the_users_scale(few):
+    key = "val_dataloader.dataset.pipeline.1.scale"
+    try:
+        draft = prepared_for_training(METHODS[0], data=few, size=128, cfg_options={key: (640, 512)})
+    except UserError as refusal:
+        assert "`size`" in str(refusal)
+    else:
+        assert draft.get(key) == (640, 512)
+
+
 @pytest.fixture
 def offline(monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("It went online."))
