@@ -89,12 +89,13 @@ def strings_in(value):
 
 def test_best_holds_one_set_of_weights_and_no_local_path(finished, few, tmp_path):
     """Of a run that has many to leak: its config, data, held-out images and first weights."""
-    data = shutil.copytree(few, tmp_path / "private_data")
+    private = tmp_path / "private"
+    data = shutil.copytree(few, private / "data")
     (data / "annotations/instances_val.json").unlink()
-    config, start = own_config(""), shutil.copy(finished.best, tmp_path / "private_start.pth")
-    run = train_briefly(data, tmp_path / "private_run", config, cfg_options=dict(load_from=start))
+    config, start = own_config("", name="private/own.py"), shutil.copy(finished.best, private)
+    run = train_briefly(data, "private/run", config, cfg_options=dict(load_from=Path(start)))
     best = torch.load(run.best, weights_only=True)
-    places = ("private_", str(tmp_path.parent), str(ROOT))
+    places = ("private", str(tmp_path.parent), str(ROOT))
     assert [text for text in strings_in(best) if any(place in text for place in places)] == []
     weights = sum(values.nbytes for values in best["state_dict"].values())
     assert run.best.stat().st_size < 1.2 * weights

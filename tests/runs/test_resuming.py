@@ -29,14 +29,18 @@ def test_another_model_is_refused_and_the_run_is_left_as_it_was(copied, config, 
     assert {path: path.read_bytes() for path in copied.glob("*.p[ty]*")} == before
 
 
-def best_score_after_resuming(work_dir, **keywords):
+def best_score_after_resuming(work_dir, config=TINY, **keywords):
     edit_checkpoint(work_dir / "best.pth", lambda content: content["meta"].update(score=0.9))
-    run = train(config=TINY, work_dir=work_dir, resume=True, epochs=3, **keywords)
+    run = train(config=config, work_dir=work_dir, resume=True, epochs=3, **keywords)
     return read_checkpoint(run.best)["meta"]["score"]
 
 
 def test_the_best_score_holds_on_the_same_validation_set_even_if_it_has_moved(copied, few):
     assert best_score_after_resuming(copied, data=shutil.copytree(few, "moved")) == 0.9
+
+
+def test_the_best_score_holds_when_resumed_from_the_saved_config(copied):
+    assert best_score_after_resuming(copied, copied / f"{TINY}_as_run.py") == 0.9
 
 
 @pytest.mark.parametrize("change", ["another set", "fewer images", "other labels"])

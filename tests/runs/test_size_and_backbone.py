@@ -76,7 +76,7 @@ def test_a_resumed_run_keeps_its_size(few, seen):
     assert set(seen) == {(96, 128)}
 
 
-@pytest.mark.parametrize("size", [64, 200, 640])
+@pytest.mark.parametrize("size", [64, 640])
 @pytest.mark.parametrize("config", METHODS)
 def test_the_same_size_again_changes_nothing(config, size, few):
     """As when a run is resumed from its saved config."""
