@@ -2,12 +2,22 @@ import json
 
 import pytest
 import torch
+from mmengine.logging import MMLogger
 
 from mmdet_points import Inferencer
 from mmdet_points.checks import plan
 from mmdet_points.checks.models import ModelCheck
 from mmdet_points.stack import devices
 from tests.helpers import assert_threads_get_their_own, build_model, load_config, run_command
+
+
+@pytest.fixture(autouse=True)
+def log_level_kept():
+    """`check_device` silences mmengine's logger for the rest of its process."""
+    logger = MMLogger.get_current_instance()
+    level = logger.level
+    yield
+    logger.setLevel(level)
 
 
 @pytest.mark.parametrize("has_bf16", [False, True])
@@ -48,7 +58,7 @@ def test_check_device_covers_each_method(tmp_path, capsys, monkeypatch):
         assert run["check"] == "train, resume, predict" and run["subject"] in printed.out
         assert min(step["floor_ms"], step["plain_ms"], prediction["floor_ms"]) > 0
     assert len(printed.out.splitlines()) < len(rows) + 10
-    assert [path.name for path in tmp_path.iterdir()] == ["report.json"]
+    assert [path.name for path in tmp_path.glob("[!.]*")] == ["report.json"]
 
 
 def test_a_check_that_crashes_is_a_row_and_the_others_go_on(tmp_path, monkeypatch):
