@@ -14,6 +14,8 @@ from mmengine.registry import DefaultScope
 from ..datasets.kitti import BENCHMARK_CLASSES
 from ..engine.checkpoint_format import KEY, classes_of, describe, read_checkpoint, weights_of
 from ..errors import UserError
+from ..models.detectors import PointDetector
+from ..models.features import registered_type
 from ..stack.outputs import own_output, require_writable
 from .foreign_keys import DEAD, STOCK, origin_of
 from .loading import load_weights
@@ -34,7 +36,7 @@ def convert_checkpoint(
     weights = {origin.rename(key): values for key, values in given.items()}
     weights.pop(DEAD, None)
     count = next((len(v) for key, v in weights.items() if key.endswith(_CLASS_LAYERS)), None)
-    if count is None or cfg.model.type != "PointDetector":
+    if count is None or not issubclass(registered_type(cfg.model), PointDetector):
         raise UserError(
             f"{source} is not a RepPoints, CenterNet or CornerNet, or the config is not ours."
         )

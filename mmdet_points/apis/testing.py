@@ -116,11 +116,11 @@ def _test(
     report: Report,
 ) -> dict[str, float]:
     work_dirs.require_room(work_dir, [SCORES])
-    draft.cfg.work_dir = str(work_dir)
-    runner = launch.build_runner(draft)
+    draft.cfg.update(work_dir=str(work_dir), load_from=str(source), resume=False)
+    runner = launch.build_runner(draft, load_from=None)  # it would only warn of missing weights
     require_resizable(unwrapped(runner.model), size)
     load_weights(unwrapped(runner.model), content, source)
-    launch.save_config(draft, work_dir / f"{draft.name.removesuffix('_as_run')}_as_tested.py")
+    launch.save_config(draft, work_dir, "_as_tested.py")
     report.introduce(draft, runner)
     with report.following(runner):
         found = runner.test()

@@ -27,6 +27,8 @@ class Run:
     best: Path
     work_dir: Path
     metrics: dict[str, float] = field(repr=False)  # of `best` on the validation set, if any
+    config: Path  # complete, as it was run
+    is_standalone: bool  # whether `best` works without it, as those of our detectors do
 
 
 def train(
@@ -78,7 +80,7 @@ def train(
         draft = Draft(config, given.cfg_options, device)
         if draft.cfg.pop("resume", False) and not resume:
             resume = draft.cfg.pop("load_from", None) or True
-        start = resume if isinstance(resume, bool) else Path(resume or "").expanduser()
+        start = Path(resume).expanduser() if isinstance(resume, str | Path) else bool(resume)
         named = work_dir or draft.cfg.get("work_dir")
         with (
             launch.running(draft, launcher),
@@ -105,13 +107,13 @@ def _train(
         load_weights(unwrapped(runner.model), resumption.checkpoint, resumption.source)
         resumption.bring_best(work_dir)
         resumption.checkpoint.clear()
-    launch.save_config(draft, work_dir / f"{draft.name.removesuffix('_as_run')}_as_run.py")
+    saved = launch.save_config(draft, work_dir, "_as_run.py")
     write_held_out_list(spec, work_dir)
     report.introduce(draft, runner)
     with report.following(runner):
         runner.train()
     barrier()
-    return _finish(runner, work_dir, report)
+    return Run(work_dir / BEST, work_dir, _finish(runner, work_dir, report), saved, draft.is_ours)
 
 
 def _untrained(draft: Draft) -> Any:
@@ -120,9 +122,9 @@ def _untrained(draft: Draft) -> Any:
     return model
 
 
-def _finish(runner: Runner, work_dir: Path, report: Report) -> Run:
+def _finish(runner: Runner, work_dir: Path, report: Report) -> dict[str, float]:
     if not is_main_process() and not (work_dir / BEST).exists():  # it is on another machine
-        return Run(work_dir / BEST, work_dir, {})
+        return {}
     best = read_checkpoint(work_dir / BEST)
     if is_main_process():
         load_weights(unwrapped(runner.model), best, BEST)
@@ -135,4 +137,4 @@ def _finish(runner: Runner, work_dir: Path, report: Report) -> Run:
     ending = f"The trained model is {work_dir / BEST}"
     runner.logger.info(ending)
     report.say(ending)
-    return Run(work_dir / BEST, work_dir, best["meta"].get("metrics", {}))
+    return best["meta"].get("metrics", {})

@@ -8,6 +8,10 @@ from .process import keywords_of, program, report, set_up_for
 def run(arguments: Namespace) -> None:
     set_up_for(arguments)
     shown = report()
-    best = shlex.quote(str(train(**keywords_of(arguments), verbose=shown).best))
-    shown.say(f"Next: {program()} test {best} --show-dir pictures")
-    shown.say(f"  or: {program()} predict {best} PHOTOS")
+    trained = train(**keywords_of(arguments), verbose=shown)
+    best, config = (shlex.quote(str(path)) for path in (trained.best, trained.config))
+    if trained.metrics:
+        files = best if trained.is_standalone else f"{config} {best}"
+        shown.say(f"Next: {program()} test {files} --show-dir pictures")
+    if trained.is_standalone:
+        shown.say(f"Next: {program()} predict {best} PHOTOS")

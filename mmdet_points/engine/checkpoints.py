@@ -1,4 +1,5 @@
 import hashlib
+import json
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 from mmdet.registry import HOOKS
 from mmengine.dist import is_main_process
 from mmengine.hooks import CheckpointHook, Hook
-from mmengine.runner import EpochBasedTrainLoop, Runner
+from mmengine.runner import BaseLoop, EpochBasedTrainLoop, Runner
 
 from ..errors import UserError
 from ..stack.files import written_whole
@@ -119,6 +120,8 @@ class PointCheckpointHook(Hook):
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         """A run resumed at another batch size has done the same epochs, in other steps."""
+        if not isinstance(runner._train_loop, BaseLoop):  # it is only testing
+            return
         if not runner.cfg.get("resume"):
             keep_what_fits(runner, checkpoint)
             return
@@ -155,10 +158,19 @@ def _validation_digest(runner: Runner) -> str | None:
     dataset = runner.val_loop and runner.val_dataloader.dataset
     if not hasattr(dataset, "get_data_info"):
         return None
-    digest = hashlib.sha256(repr(runner.cfg.val_dataloader.dataset.get("pipeline")).encode())
+    pipeline = plain(runner.cfg.val_dataloader.dataset.get("pipeline"))
+    digest, ids = hashlib.sha256(json.dumps(pipeline, sort_keys=True).encode()), set()
     for record in map(dataset.get_data_info, range(len(dataset))):
         objects = [(o.get("bbox"), o.get("bbox_label")) for o in record.get("instances", ())]
         digest.update(repr((Path(record.get("img_path", "")).name, objects)).encode())
+        ids.add(record.get("img_id"))
+    # Only the metrics read masks and poses. A mask's area stands for the mask.
+    for metric in getattr(runner.val_evaluator, "metrics", ()):
+        for labels in getattr(metric, "files", {}).values():
+            for index, image in enumerate(labels.image_indices.tolist()):
+                if labels.images[image].id in ids:
+                    digest.update(labels.areas[index].tobytes())
+                    digest.update(bytes(labels.keypoints.get(index, b"")))
     return digest.hexdigest()[:16]
 
 

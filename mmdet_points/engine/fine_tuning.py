@@ -1,5 +1,6 @@
 """Starts a run from the weights of a model with other classes, joints or branches."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from mmengine.runner import Runner
 from torch import Tensor, nn
 
 from ..errors import UserError
+from ..models.detectors import PointDetector
 from ..stack.distributed import unwrapped
 from .checkpoint_format import classes_of, weights_of
 
@@ -53,12 +55,12 @@ def keep_what_fits(runner: Runner, checkpoint: dict[str, Any]) -> None:
 
 def _class_weights(runner: Runner, model: nn.Module) -> set[str]:
     """Those of our heads whose shapes follow the number of classes, found by changing it."""
-    cfg = runner.cfg.model
-    if cfg.type != "PointDetector":
+    if not isinstance(model, PointDetector):
         return set()
-    settings = dict(cfg.bbox_head, train_cfg=None, test_cfg=cfg.test_cfg)
-    with torch.random.fork_rng([]):
-        other = MODELS.build(dict(settings, num_classes=cfg.bbox_head.num_classes + 1)).state_dict()
+    cfg = copy.deepcopy(runner.cfg.model)
+    cfg.bbox_head.num_classes += 1
+    with torch.random.fork_rng([]):  # whole, since the head may take its channels from the neck
+        other = MODELS.build(cfg).bbox_head.state_dict()
     own = model.get_submodule("bbox_head").state_dict()
     return {
         f"bbox_head.{name}" for name, values in own.items() if values.shape != other[name].shape

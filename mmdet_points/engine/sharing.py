@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
-from mmengine.config import Config
-
+from ..stack.config_text import config_text
 from .checkpoint_format import KEY
 
 _PLACES = frozenset(
@@ -22,7 +21,7 @@ def make_shareable(checkpoint: dict[str, Any]) -> None:
     described = checkpoint[KEY] = _without_places(checkpoint[KEY])
     described["config"].update(work_dir=None, load_from=None, resume=False)
     # MMDetection's own inferencer reads this text.
-    text = Config(described["config"], format_python_code=False).pretty_text
+    text = config_text(described["config"])
     checkpoint["meta"] = dict(_without_places(checkpoint["meta"]), cfg=text)
     checkpoint.pop("message_hub", None)
 

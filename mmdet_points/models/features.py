@@ -36,10 +36,10 @@ def stride_of(across: int, down: int) -> Stride:
     return across if across == down else (across, down)
 
 
-def registered_type(cfg: Mapping[str, Any]) -> type:
+def registered_type(cfg: Mapping[str, Any], registry: Any = MODELS) -> type:
     """The class that a config would build, or `object` if that is not known."""
     kind = cfg.get("type")
-    kind = MODELS.get(kind) if isinstance(kind, str) else kind
+    kind = registry.get(kind) if isinstance(kind, str) else kind
     return kind if isinstance(kind, type) else object
 
 

@@ -98,8 +98,11 @@ def _shipped(name: str) -> Path:
 
 
 def _is_published(path: Path) -> bool:
-    folders = SHIPPED_CONFIGS, Path(mmdet.__file__).parent
-    return any(path.resolve().is_relative_to(folder.resolve()) for folder in folders)
+    """Ours are known by their text, as a clone or a copy has them too."""
+    twins = (SHIPPED_CONFIGS / folder / path.name for folder in ("", "_base_"))
+    return path.resolve().is_relative_to(Path(mmdet.__file__).parent.resolve()) or any(
+        twin.is_file() and twin.read_text("utf-8") == path.read_text("utf-8") for twin in twins
+    )
 
 
 def _mark_own_recipe(values: dict[str, Any]) -> None:

@@ -1,9 +1,11 @@
 """What a person sees of a run. The log file has everything else."""
 
+import io
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from datetime import timedelta
 from typing import Any
 
@@ -14,9 +16,11 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from ..engine.checkpoints import headline_scores
+from ..models.detectors import PointDetector
+from ..stack.distributed import unwrapped
 from .draft import Draft
 
-_TABLE_LINES = 36
+_TABLE_LINES, _LINES_WITHOUT_SCORES = 36, 10
 _LONGEST_CHANGE = 160  # characters; a skeleton would fill the screen
 # mmengine says these of every run.
 _NOISE = ('"FileClient" will be', '"HardDiskBackend" is', "The dataset metainfo from the resumed")
@@ -31,7 +35,9 @@ class Report:
 
     def __init__(self, verbose: bool = True, wording: Callable[[str], str] = str) -> None:
         self.is_on, self.wording = verbose, wording
-        self.console = Console(force_jupyter=False, markup=False, emoji=False, highlight=False)
+        self.console = Console(
+            file=sys.stdout, force_jupyter=False, markup=False, emoji=False, highlight=False
+        )
 
     def say(self, text: str, always: bool = False) -> None:
         if (self.is_on or always) and is_main_process():
@@ -61,6 +67,8 @@ class Report:
 
     @contextmanager
     def following(self, runner: Runner) -> Iterator[None]:
+        """What MMDetection's own data sets and metrics print goes to the log."""
+        is_ours = isinstance(unwrapped(runner.model), PointDetector)
         columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn()
         status = TimeRemainingColumn(), TextColumn("{task.fields[status]}", markup=False)
         has_bar = self.is_on and self.console.is_terminal and is_main_process()
@@ -72,11 +80,23 @@ class Report:
         try:
             if bar:
                 bar.start()
-            yield
+            with nullcontext() if is_ours else redirect_stdout(_LogStream(runner.logger)):
+                yield
         finally:
             kernels.handlers = before
             if bar:
                 bar.stop()
+
+
+class _LogStream(io.StringIO):
+    def __init__(self, logger: logging.Logger) -> None:
+        super().__init__()
+        self.logger = logger
+
+    def write(self, text: str) -> int:
+        if text.strip():
+            self.logger.info(text.rstrip())
+        return len(text)
 
 
 class _Warnings(logging.Handler):
@@ -120,11 +140,21 @@ class _ProgressHook(Hook):
 
     def after_val_epoch(self, runner: Runner, metrics: Mapping[str, float] | None = None) -> None:
         self.scores = ", ".join(f"{n} {v:.3f}" for n, v in headline_scores(metrics or {}).items())
+        self._show(runner)
+
+    def after_train_epoch(self, runner: Runner) -> None:
+        is_due = (runner.epoch + 1) % max(runner.max_epochs // _LINES_WITHOUT_SCORES, 1) == 0
+        if runner.val_loop is None and is_due:
+            self._show(runner, epochs_since=1)
+
+    def _show(self, runner: Runner, epochs_since: int = 0) -> None:
+        """The Runner counts an epoch only after its hooks."""
         if self.bar:
             self.bar.update(self.task, status=self._status(runner))
             return
         by_epoch = isinstance(runner.train_loop, EpochBasedTrainLoop)
-        place = f"Epoch {runner.epoch}/{runner.max_epochs}" if by_epoch else f"Step {runner.iter}"
+        epoch = runner.epoch + epochs_since
+        place = f"Epoch {epoch}/{runner.max_epochs}" if by_epoch else f"Step {runner.iter}"
         pace = (time.monotonic() - self.start) / max(runner.iter - self.first_step, 1)
         left = timedelta(seconds=round(pace * (runner.max_iters - runner.iter)))
         self.report.say(f"{place}: {self._status(runner)}, {left} left")

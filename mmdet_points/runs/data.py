@@ -57,7 +57,7 @@ def connect(draft: Draft, spec: DataSpec, known_bit_depth: int | None = None) ->
         if draft.get(f"{loop}_evaluator.type"):
             draft.set(f"{loop}_evaluator.ann_file", str(part.annotations.path))
     if loops := list(filter(draft.has_our_dataset, spec.parts)):
-        depth = draft.cfg.get("bit_depth") or known_bit_depth or spec.main.bit_depth()
+        depth = draft.cfg.get("bit_depth") or int(known_bit_depth or 0) or spec.main.bit_depth()
         draft.set("bit_depth", depth, "the bits that the 16-bit images use")
         for loop in loops:
             draft.set(f"{draft.dataset_key(loop)}.bit_depth", depth)

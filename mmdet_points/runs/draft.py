@@ -4,6 +4,7 @@ Four things decide a value. From the strongest: `cfg_options`; the other options
 about the data and the checkpoint; the user's own files; our adaptations.
 """
 
+import copy
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,11 @@ from mmengine.registry import Registry
 from ..datasets import PointCocoDataset
 from ..errors import UserError
 from ..models.detectors import PointDetector
+from ..models.features import registered_type
 from ..stack.devices import choose_device
 from .config_files import find_config, load_config, value_at
 
+_LONGEST_OLD_VALUE = 40
 _WRAPPERS = ("RepeatDataset", "ClassBalancedDataset", "MultiImageMixDataset")
 
 
@@ -32,12 +35,16 @@ class Draft:
         device: str | torch.device | None = None,
     ) -> None:
         self.device = choose_device(device)
+        self.path: Path | None
         if isinstance(config, Mapping):
-            self.name, self._in_own_files = "checkpoint", set[str]()
+            self.path, self.name, self._in_own_files = None, "checkpoint", set[str]()
             self.cfg = Config(dict(config), format_python_code=False)
         else:
-            path = find_config(config)
+            path = self.path = find_config(config)
             self.name, (self.cfg, self._in_own_files) = path.stem, load_config(path)
+        val, test = (self.get(f"{loop}_dataloader.dataset.pipeline") for loop in ("val", "test"))
+        self.tests_as_it_validates = val == test  # as the files have it
+        self._overrides: dict[str, Any] = {}
         self._overridden: set[str] = set()
         self.changes: list[str] = []
         self.findings: list[str] = []  # about the data
@@ -45,6 +52,7 @@ class Draft:
 
     def override(self, cfg_options: Mapping[str, Any]) -> None:
         """Nothing changes those keys afterwards."""
+        self._overrides.update(cfg_options)
         self._overridden.update(_replaced_keys(cfg_options))
         try:
             self.cfg.merge_from_dict(dict(cfg_options))
@@ -56,6 +64,11 @@ class Draft:
 
     def is_overridden(self, key: str) -> bool:
         return any(_is_within(key, given) for given in self._overridden)
+
+    def replace(self, key: str, value: Any) -> None:
+        """As `set`, for a value of which `cfg_options` may have given a part."""
+        self.set(key, copy.deepcopy(value))
+        self.cfg.merge_from_dict({k: v for k, v in self._overrides.items() if _is_within(k, key)})
 
     def has_override_in(self, key: str) -> bool:
         return any(_is_within(given, key) for given in self._overridden)
@@ -83,13 +96,12 @@ class Draft:
             node = value_at(node, part)
         node[leaf] = value
         if reason:
-            self.changes.append(f"{key}: {before} -> {value} ({reason})")
+            was = f"{before} -> " if len(str(before)) <= _LONGEST_OLD_VALUE else ""
+            self.changes.append(f"{key}: {was}{value} ({reason})")
 
     def class_at(self, key: str, registry: Registry) -> type:
         """That of the part which the config describes there, or `object`."""
-        named = self.get(f"{key}.type")
-        found = registry.get(named) if isinstance(named, str) else named
-        return found if isinstance(found, type) else object
+        return registered_type(dict(type=self.get(f"{key}.type")), registry)
 
     def hook(self, name: str) -> Any:
         """The settings of the hook of that registered name, or of its subclass. If the config has

@@ -1,5 +1,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Integral
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -35,8 +36,13 @@ class Options:
             path = getattr(self, name)
             setattr(self, name, str(Path(path).expanduser().absolute()) if path else None)
         for name in _COUNTS:
-            if (count := getattr(self, name)) is not None and (type(count) is not int or count < 1):
+            if (count := getattr(self, name)) is None:
+                continue
+            if not isinstance(count, Integral) or count < 1:
                 raise UserError(f"`{name}` is a whole number from 1, not {count!r}.")
+            setattr(self, name, int(count))
+        if not isinstance(self.cfg_options or {}, Mapping):
+            raise UserError(f"`cfg_options` is a dict of dotted keys, not {self.cfg_options!r}.")
         if self.precision not in (None, "auto", *PRECISIONS):
             raise UserError(f"`precision` is auto, fp32, fp16 or bf16, not {self.precision!r}.")
         self.cfg_options = {key: _as_data(value) for key, value in (self.cfg_options or {}).items()}

@@ -1,9 +1,7 @@
 """Makes a config complete: after this, `Runner.from_cfg` needs nothing else."""
 
-import copy
 import random
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +22,7 @@ from .draft import Draft
 from .options import Options
 
 _OUR_HOOKS = ("CompileHook", "PointCheckpointHook", "EpochSeedHook", "SyncBuffersHook")
+_FILES = ("data_root", "ann_file", "data_prefix.img", "keypoint_file", "held_out")
 _NORMALISATION = ("mean", "std", "bgr_to_rgb", "pad_with_mean")
 
 
@@ -45,7 +44,7 @@ def prepare_training(draft: Draft, options: Options) -> DataSpec | None:
     if spec is not None:
         heads.fit_to_data(draft, spec)
         _fit_to_spec(draft, spec)
-    _use_size(draft, options.size, spec, loops)
+    _use_size(draft, options.size, spec, [*loops, "test"])
     if "val" in loops:
         _test_as_validated(draft, has_new_data=options.data is not None)
     schedule.fit(draft, options, data.images_an_epoch(draft, spec) if spec else None)
@@ -68,9 +67,10 @@ def prepare_testing(
 ) -> DataSpec | None:
     """All but the evaluators' choice and the loader's workers."""
     trained = value_at(checkpoint, f"{KEY}.config") or {}
-    draft.cfg.update(load_from=None, resume=False)
-    if draft.get("model.backbone.type") != TimmBackbone.__name__:  # as a run's `backbone` made it
-        options = replace(options, backbone=value_at(checkpoint, f"{KEY}.request.backbone"))
+    backbone = value_at(checkpoint, f"{KEY}.request.backbone")
+    if backbone and draft.get("model.backbone.type") != TimmBackbone.__name__:
+        use_backbone(draft, backbone)
+        draft.changes = [f"model.backbone: {backbone} (the checkpoint's)"]  # the rest is training's
     _use_options(draft, options, "test")
     drop_pretrained(draft.cfg.model)
     heads.fit_to_checkpoint(draft, trained)
@@ -83,7 +83,7 @@ def prepare_testing(
     spec = data.spec_for_testing(draft, options, split, trained.get("held_out"))
     if spec is not None:
         _fit_to_spec(draft, spec, trained, classes_of(checkpoint))
-    _use_size(draft, options.size, spec, ["test"])
+    _use_size(draft, options.size or value_at(checkpoint, f"{KEY}.request.size"), spec, ["test"])
     return spec
 
 
@@ -138,7 +138,7 @@ def _use_size(draft: Draft, size: int | None, spec: DataSpec | None, loops: Sequ
         resized = at_size(steps[loop], size, image_size, scored) if steps[loop] else []
         for key in keys if resized else ():  # a wrapper's steps follow those of its data set
             count = len(resized) if key == keys[-1] else len(draft.get(key))
-            draft.set(key, resized[:count])
+            draft.replace(key, resized[:count])
             del resized[:count]
     draft.changes.append(f"the long side that the network sees: {size} (`size`)")
 
@@ -146,19 +146,21 @@ def _use_size(draft: Draft, size: int | None, spec: DataSpec | None, loops: Sequ
 def _test_as_validated(draft: Draft, has_new_data: bool) -> None:
     """So that the saved config, and the checkpoints, test and predict as the run validates. A test
     set or pipeline of the user's own stays."""
-    cfg = draft.cfg
-    if not cfg.get("test_dataloader") or not (draft.is_ours or has_new_data):
+    val, test = draft.dataset_key("val"), draft.dataset_key("test")
+    if not (val and test and (draft.is_ours or has_new_data)):
         return
-    (val, *_), (test, *_) = draft.dataset_keys("val"), draft.dataset_keys("test")
-    own_pipeline = draft.is_users(f"{test}.pipeline") and draft.get(f"{test}.pipeline")
-    if draft.is_users(f"{test}.ann_file") and not has_new_data:
-        draft.adapt(f"{test}.pipeline", copy.deepcopy(draft.get(f"{val}.pipeline")))
-        return
-    if not draft.is_overridden(f"{test}.ann_file"):
-        cfg.test_dataloader.dataset = copy.deepcopy(cfg.val_dataloader.dataset)
-        cfg.test_evaluator = copy.deepcopy(cfg.val_evaluator)
-    if own_pipeline:
-        draft.get(draft.dataset_keys("test")[0]).pipeline = own_pipeline
+    if draft.tests_as_it_validates or not draft.is_users(f"{test}.pipeline"):
+        draft.replace(f"{test}.pipeline", draft.get(f"{val}.pipeline"))
+    of_the_set, of_the_scores = ["metainfo", "bit_depth"], ["predicted"]
+    is_own_set = draft.is_users(f"{test}.ann_file") and not has_new_data
+    if not (is_own_set or draft.is_overridden(f"{test}.ann_file")):
+        of_the_set += _FILES
+        of_the_scores += ["ann_file", "keypoint_file"]
+    for name in of_the_set:
+        draft.replace(f"{test}.{name}", draft.get(f"{val}.{name}"))
+    if (metric := draft.get("test_evaluator.type")) and metric == draft.get("val_evaluator.type"):
+        for name in of_the_scores:
+            draft.replace(f"test_evaluator.{name}", draft.get(f"val_evaluator.{name}"))
 
 
 def _add_hooks(draft: Draft, options: Options) -> None:

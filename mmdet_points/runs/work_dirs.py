@@ -104,7 +104,7 @@ def last_checkpoint(work_dir: Path) -> Path | None:
 
 def require_no_checkpoints(work_dir: Path, resuming: bool) -> None:
     if any(work_dir.glob("*.pth")):
-        remedy = "Name one of them as `resume`" if resuming else "Pass `resume`"
+        remedy = "Name the last one as `resume`, wherever it is" if resuming else "Pass `resume`"
         raise UserError(
             f"{work_dir} already holds checkpoints. {remedy}, or pass another `work_dir`."
         )

@@ -4,6 +4,7 @@
 takes no allow-list before PyTorch 2.4. So the list is applied here, through `pickle_module`.
 """
 
+import logging
 import pickle
 import zipfile
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ import huggingface_hub
 import mmengine.runner.checkpoint
 import safetensors.torch
 import torch
+from mmengine.logging import print_log
 from mmengine.runner import CheckpointLoader
 
 from ..errors import UserError
@@ -106,7 +108,7 @@ def drop_pretrained(node: Any) -> None:
 
 
 def load_from_plain_data(filename: str, map_location: Any = None) -> dict[str, Any]:
-    """mmengine prints this name. The weights come to the host, or a GPU would hold them twice."""
+    """mmengine logs this name. The weights come to the host, or a GPU would hold them twice."""
     return read_weights(filename)
 
 
@@ -116,8 +118,14 @@ def restricted_loading() -> Iterator[None]:
     with (
         patch.dict(CheckpointLoader._schemes, {"": load_from_plain_data}),
         patch.object(mmengine.runner.checkpoint, "load_url", _downloaded),
+        patch.object(mmengine.runner.checkpoint, "print_log", _logged),
     ):
         yield
+
+
+def _logged(message: str, logger: Any = None, level: int = logging.INFO) -> None:
+    """Given no logger, mmengine would print."""
+    print_log(message, logger or "current", level)
 
 
 def _downloaded(url: str, *_: Any, **__: Any) -> dict[str, Any]:
