@@ -9,6 +9,7 @@ from mmdet.registry import MODELS
 from torch import nn
 
 from mmdet_points.errors import UserError
+from mmdet_points.models.detectors import PointDetector
 from mmdet_points.models.features import (
     IMAGE,
     FeatureShape,
@@ -161,3 +162,13 @@ def test_a_head_declares_the_tasks_that_its_config_loads_and_scores(name):
     assert list(tasks.predicted) == cfg.val_evaluator.get("predicted", ["bbox"])
     assert tasks.lead in tasks.predicted
     assert (tasks.skeleton_key is not None) == ("keypoints" in tasks.learned)
+
+
+def test_a_subclass_that_picks_its_own_maps_is_not_refused():
+    class WithoutTheCoarsest(PointDetector):
+        def extract_feat(self, images):
+            return super().extract_feat(images)[:-1]
+
+    cfg = load_config("reppoints_tiny.py", **{"model.bbox_head.point_strides": [8, 16, 32]})
+    model = MODELS.build(dict(cfg.model, type=WithoutTheCoarsest))
+    assert len(model(torch.zeros(1, 3, 64, 64)).logits) == 64 + 16 + 4

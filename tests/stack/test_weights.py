@@ -9,7 +9,7 @@ from mmengine.logging import HistoryBuffer
 from mmengine.runner import CheckpointLoader
 
 from mmdet_points.errors import UserError
-from mmdet_points.stack.weights import read_weights, restrict_runner_loading
+from mmdet_points.stack.weights import read_weights, restricted_loading
 
 
 @pytest.mark.parametrize("zipped", [True, False])
@@ -69,6 +69,5 @@ def test_a_download_is_read_as_plain_data_too(tmp_path, monkeypatch):
     monkeypatch.setattr(
         torch.hub, "download_url_to_file", lambda _, path: torch.save(dict(a=print), path)
     )
-    restrict_runner_loading()
-    with pytest.raises(UserError, match="only plain data"):
+    with restricted_loading(), pytest.raises(UserError, match="only plain data"):
         CheckpointLoader.load_checkpoint("torchvision://resnet18")

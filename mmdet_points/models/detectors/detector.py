@@ -55,6 +55,8 @@ class PointDetector(SingleStageDetector):
         # The parent builds its parts at once, whereas each needs the shapes of the one before it.
         super(SingleStageDetector, self).__init__(**base)
         self.backbone, shapes = build_backbone(backbone)
+        if type(self).extract_feat is not SingleStageDetector.extract_feat:
+            shapes = None  # a subclass may hand any maps from one part to the next
         if neck is not None:
             self.neck, shapes = build_neck(neck, shapes)
         head = ConfigDict(bbox_head, train_cfg=train_cfg, test_cfg=test_cfg)
