@@ -122,7 +122,8 @@ class LSNetHead(LSNetNetwork, TwoStageHead):
         labels = of_matched(torch.cat([labels, centers], 2), matches, rows)
         vectors = self.coders[task].encode(grid.in_strides(labels[..., :2], rows))
         boxes = grid.in_strides(box_corners(of_matched(boxes, matches, rows)), rows).flatten(1)
-        return vectors, (labels[..., 2] > 0) | (task != "keypoints"), boxes
+        known = labels[..., 2] > 0
+        return vectors, known if task == "keypoints" else torch.ones_like(known), boxes
 
     def _vector_loss(
         self,
