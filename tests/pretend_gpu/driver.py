@@ -81,10 +81,11 @@ def _answers(card):
         current_stream=stream,
         stream=nullcontext(),
     )
-    ignored = "_lazy_init empty_cache manual_seed manual_seed_all set_device set_rng_state"
+    ignored = "_lazy_init manual_seed manual_seed_all set_device set_rng_state"
     constants |= dict.fromkeys(ignored.split())
     return {name: partial(_constant, value) for name, value in constants.items()} | dict(
         CUDAGraph=partial(graphs.Graph, card),
+        empty_cache=_drop_failed_backward_pass,
         graph=graphs.capture,
         graph_pool_handle=Pool,
         is_current_stream_capturing=lambda: card.capture is not None,
@@ -94,6 +95,14 @@ def _answers(card):
         max_memory_allocated=lambda device=None: card.peak,
         reset_peak_memory_stats=lambda *_: setattr(card, "peak", card.reserved),
     )
+
+
+@torch.enable_grad()
+def _drop_failed_backward_pass():
+    """A GPU has a thread that discards the rest of such a pass. Here that stays queued, with its
+    tensors, until the next pass on this thread."""
+    with torch.inference_mode(False):
+        torch.ones((), requires_grad=True).neg().backward()
 
 
 def _constant(value, /, *_, **__):

@@ -141,7 +141,7 @@ WITHOUT_VALUES = dict(gibibytes=7, values=False)  # the driver and the screen ta
 def test_every_config_starts_on_a_small_card(card, config, wide_shapes, scenes, tmp_path):
     data = scenes if "_3d" in config else wide_shapes
     command = "train", config, "--data", data, "--work-dir", tmp_path, "--cfg-options", WATCH
-    offline = "model.backbone.init_cfg=None", *NO_WORKERS
+    offline = "model.backbone.init_cfg=None", "randomness.seed=0", *NO_WORKERS
     with (
         watched_steps(card, stop_after=SIGHTINGS + 1, falls_back=True) as steps,
         pytest.raises(SystemExit, match="130"),

@@ -182,6 +182,22 @@ def test_parts_add_up_to_the_batch(card):
 
 
 @on_a_pretend_gpu
+def test_a_backward_pass_that_runs_out_of_memory_leaves_nothing_behind(card):
+    def fail_the_second_time(outputs, truth):
+        used.append(card.used)
+        if len(used) == 2:
+            outputs.logits.register_hook(run_out_of_memory)
+        return losses(outputs, truth)
+
+    model, used = build_model(load_config("reppoints_tiny.py")).cuda().train(), []
+    losses, model.bbox_head.losses = model.bbox_head.losses, fail_the_second_time
+    model.fast_step = FastStep(model)
+    for _ in range(2):
+        model(**model.data_preprocessor(batch(0, images=8), True), mode="loss")
+    assert model.fast_step.most_images == 4 and used[2] < used[0]
+
+
+@on_a_pretend_gpu
 def test_graphs_make_way_before_a_batch_is_split(card):
     def tighten(model, step):
         if step == BATCHES - 1:
