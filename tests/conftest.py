@@ -80,5 +80,9 @@ def small_checkpoint(shapes, tmp_path_factory):
     run_command(
         *("train", "centernet_tiny", "--data", shapes, "--work-dir", work_dir, "--epochs", 1),
         *("--cfg-options", "test_dataloader.dataset.pipeline.1.long_side=(30,30)"),
+        "randomness.seed=0",
     )
+    content = torch.load(work_dir / "best.pth")
+    content["state_dict"]["bbox_head.wh_head.2.bias"] += 4  # or its boxes may all be inside out
+    torch.save(content, work_dir / "best.pth")
     return work_dir / "best.pth"

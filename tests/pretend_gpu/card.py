@@ -30,6 +30,7 @@ class Card:
     """Without `values`, tensors have only shapes, and read as zeros: full-size models are quick."""
 
     def __init__(self, capability=86, gibibytes=24, values=True):
+        self.arguments = capability, gibibytes, values
         self.capability, self.memory = divmod(capability, 10), int(gibibytes * 2**30)
         self.backing = torch.device("cpu" if values else "meta")
         self.queue = threading.RLock()  # as on a stream, work does not overlap
@@ -38,6 +39,9 @@ class Card:
         self.used = self.peak = 0
         self.counts = Counter()  # of operators by name, and of "captures" and "replays"
         self.waits = []  # the places in the code that made the host wait
+
+    def __reduce__(self):
+        return Card, self.arguments
 
     @property
     def capture(self):

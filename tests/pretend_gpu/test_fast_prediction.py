@@ -105,18 +105,18 @@ def refuse(*_):
     raise RuntimeError("CUDA error")
 
 
-@pytest.mark.parametrize(
-    ("owner", "name", "fault", "doing"),
-    [
-        (graphs.Graph, "record", refuse, "replaying"),
-        (graphs.Graph, "replay", lambda _: None, "replaying"),
-        (folding, "fuse_conv_bn_weights", refuse, "folding"),
-        (folding, "fuse_conv_bn_weights", lambda weight, *_: (-weight, None), "folding"),
-    ],
-    ids=["capture fails", "replay disagrees", "folding fails", "folding disagrees"],
-)
+BAD_PATHS = {
+    "replaying fails": (graphs.Graph, "record", refuse),
+    "replaying disagrees": (graphs.Graph, "replay", lambda _: None),
+    "folding fails": (folding, "fuse_conv_bn_weights", refuse),
+    "folding disagrees": (folding, "fuse_conv_bn_weights", lambda weight, *_: (-weight, None)),
+}
+
+
+@pytest.mark.parametrize("case", BAD_PATHS)
 @on_a_pretend_gpu
-def test_a_bad_fast_path_costs_one_line(card, owner, name, fault, doing, monkeypatch):
+def test_a_bad_fast_path_costs_one_line(card, case, monkeypatch):
+    (owner, name, fault), doing = BAD_PATHS[case], case.split()[0]
     monkeypatch.setattr(owner, name, fault)
     model = on_the_gpu()
     with logged() as lines:

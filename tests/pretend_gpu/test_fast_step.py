@@ -113,18 +113,18 @@ def run_out_of_memory(*_):
     raise torch.cuda.OutOfMemoryError("CUDA out of memory")
 
 
-@pytest.mark.parametrize(
-    ("owner", "name", "fault", "cause"),
-    [
-        (graphs.Graph, "record", refuse, "previous error during capture"),
-        (graphs.Graph, "record", run_out_of_memory, "out of memory"),
-        (graphs.Graph, "replay", lambda _: None, "differ from the plain ones"),
-        (torch.cuda, "memory_reserved", lambda: 1e12, "too little"),
-    ],
-    ids=["fails", "out of memory", "disagrees", "too large"],
-)
+BAD_CAPTURES = {
+    "fails": (graphs.Graph, "record", refuse, "previous error during capture"),
+    "out of memory": (graphs.Graph, "record", run_out_of_memory, "out of memory"),
+    "disagrees": (graphs.Graph, "replay", lambda _: None, "differ from the plain ones"),
+    "too large": (torch.cuda, "memory_reserved", lambda: 1e12, "too little"),
+}
+
+
+@pytest.mark.parametrize("case", BAD_CAPTURES)
 @on_a_pretend_gpu
-def test_a_bad_capture_costs_one_line_and_no_memory(card, owner, name, fault, cause, monkeypatch):
+def test_a_bad_capture_costs_one_line_and_no_memory(card, case, monkeypatch):
+    owner, name, fault, cause = BAD_CAPTURES[case]
     monkeypatch.setattr(owner, name, fault)
     _, moves, (line,) = trained()
     assert line.startswith("Not replaying the step") and cause in line
@@ -210,12 +210,10 @@ def test_graphs_make_way_before_a_batch_is_split(card):
     assert model.fast_step.most_images is None and not card.pools
 
 
-@pytest.mark.parametrize(
-    ("fault", "given_up"), [(run_out_of_memory, "replaying"), (refuse, "compiling")]
-)
+@pytest.mark.parametrize("given_up", ["replaying", "compiling"])
 @on_a_pretend_gpu
-def test_a_compiled_step_that_fails_later_frees_its_graphs(card, fault, given_up, monkeypatch):
-    faults = []
+def test_a_compiled_step_that_fails_later_frees_its_graphs(card, given_up, monkeypatch):
+    fault, faults = run_out_of_memory if given_up == "replaying" else refuse, []
 
     def compiled(function, **_):
         return lambda *inputs: faults.pop()() if faults else function(*inputs)
