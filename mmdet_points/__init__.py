@@ -1,6 +1,6 @@
 """Detectors that see objects as points. Importing this registers them with MMDetection."""
 
-from .stack.memory import collector_paused
+from .stack.memory import collector_paused, skip_next_collection
 from .stack.requirements import require_openmmlab
 
 require_openmmlab()
@@ -12,6 +12,8 @@ with collector_paused():
 
     from . import datasets, engine, evaluation, models
     from .apis import Inferencer, evaluate, load_detector, train
+
+    skip_next_collection()
 
 __all__ = [
     "Inferencer",

@@ -20,6 +20,7 @@ from ..errors import UserError
 from ..ops import backend
 from ..stack.devices import choose_device, current
 from ..stack.outputs import own_output, require_writable
+from .process import set_up_for
 
 _FIGURES = dict(
     gap="Gap",
@@ -33,6 +34,7 @@ _COLORS = dict(ok="green", unused="yellow", failed="red")
 
 
 def run(arguments: Namespace) -> None:
+    set_up_for(arguments)
     require_writable([Path(arguments.out)] if arguments.out else [])
     bench, console = Bench(choose_device(arguments.device)), Console()
     versions = dict(torch=str(torch.__version__), mmcv=mmcv.__version__)

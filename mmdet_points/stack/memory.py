@@ -34,6 +34,13 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+def skip_next_collection() -> None:
+    """Makes all objects old, as a search for dead cycles would, but without that search."""
+    if not gc.get_freeze_count():  # those that a program has frozen must stay so
+        gc.freeze()
+        gc.unfreeze()
+
+
 @cache
 def exempt_imports_from_collection() -> None:
     """Spares every later collection, and the exit, a walk over all of PyTorch's objects."""
