@@ -100,7 +100,8 @@ def _replayed(model: Any) -> Any:
 
 
 def _traced(config: str, shape: tuple[int, int, int]) -> tuple[int, int]:
-    """Graph breaks and recompilations, over images of few and many objects."""
+    """Graph breaks and recompilations, over images of few and many objects. The images must be
+    large enough for finite gradients, or the step cannot be checked, and is not compiled."""
     torch._dynamo.reset()
     counters.clear()
     model, compiler = BENCH.built(Draft(config).cfg).train(), CompileCounter()
@@ -108,7 +109,7 @@ def _traced(config: str, shape: tuple[int, int, int]) -> tuple[int, int]:
     for objects in _OBJECT_COUNTS:
         batch = labelled_for(config, BENCH.random_batch(*shape, objects))
         model(**model.data_preprocessor(batch, True), mode="loss")
-    assert model.fast_step.compilation.problem is None
+    assert model.fast_step.compilation.checked, "it was not compiled"
     return sum(counters["graph_break"].values()), compiler.frame_count - 1
 
 
@@ -138,7 +139,7 @@ def counts(_: Path) -> Iterator[Row]:
         yield (
             *(f"`{config}`", count, stock.get("waits", NONE), eager["waits"]),
             *(stock.get("operators", NONE), eager["operators"], outside["operators"]),
-            *_traced(config, (2, *shape[1:])),
+            *_traced(config, (2, shape[1] + 128, shape[2] + 128)),
         )
 
 
