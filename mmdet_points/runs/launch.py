@@ -1,4 +1,4 @@
-"""From a prepared config to a Runner, in a process that is as it was afterwards."""
+"""From a prepared config to a Runner."""
 
 import copy
 import io
